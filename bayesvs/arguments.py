@@ -1,0 +1,57 @@
+"""Checks of arguments, with errors that name the argument."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def check_number(
+    name: str, value: Any, low: float = 0.0, high: float = math.inf, *, closed: bool = False
+) -> None:
+    """Require a finite number between the bounds, which count only if `closed`."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if is_number and (low <= value <= high if closed else low < value < high):
+        return
+    if math.isfinite(high):
+        wanted = f"a number {'from' if closed else 'between'} {low:g} {'to' if closed else 'and'}"
+        wanted += f" {high:g}"
+    elif math.isfinite(low):
+        wanted = f"a finite number {'of at least' if closed else 'above'} {low:g}"
+    else:
+        wanted = "a finite number"
+    raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    if not (value is None or isinstance(value, str | bool | np.bool_)) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def checked_by_name(name: str, value: Any, *bounds: float, closed: bool = False) -> Any:
+    """A checked number, or a private copy of a mapping (or Series) of them."""
+    if not hasattr(value, "items"):
+        check_number(name, value, *bounds, closed=closed)
+        return value
+    mapping: Mapping[str, float] = dict(value.items())
+    for key, number in mapping.items():
+        check_number(f"{name}[{key!r}]", number, *bounds, closed=closed)
+    return {str(key): float(number) for key, number in mapping.items()}
+
+
+def seed_from(rng: Any) -> int:
+    """The seed that `rng` is, or one drawn from it. Passing it back repeats the run."""
+    if isinstance(rng, Integral):
+        check_count("rng", rng, 0)
+        return int(rng)
+    try:
+        return int(np.random.default_rng(rng).integers(2**32))
+    except (TypeError, ValueError):
+        raise ValueError(f"rng must be a seed or a NumPy Generator, not {rng!r}.") from None

@@ -1,0 +1,52 @@
+"""Models as rows of 64-bit words, with a bit for each term."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+
+def n_words(n_terms: int) -> int:
+    return (n_terms + 63) // 64
+
+
+def pack(included: np.ndarray) -> np.ndarray:
+    """From a boolean row for each model."""
+    padded = np.zeros((len(included), 64 * n_words(included.shape[1])), dtype=bool)
+    padded[:, : included.shape[1]] = included
+    return np.packbits(padded, axis=1, bitorder="little").view("<i8")
+
+
+def pack_terms(models: Iterable[Iterable[int]], n_terms: int) -> np.ndarray:
+    """From the terms of each model."""
+    models = list(models)
+    included = np.zeros((len(models), n_terms), dtype=bool)
+    for row, terms in zip(included, models, strict=True):
+        row[list(terms)] = True
+    return pack(included)
+
+
+def members(models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the term of every set bit, in order. The cost follows the words in use."""
+    rows, words = np.nonzero(models)
+    bits = np.unpackbits(models[rows, words].astype("<i8").view(np.uint8), bitorder="little")
+    positions = np.flatnonzero(bits.view(bool))
+    return rows[positions >> 6], (words[positions >> 6] << 6) + (positions & 63)
+
+
+def terms_of(models: np.ndarray) -> list[np.ndarray]:
+    rows, terms = members(models)
+    ends = np.searchsorted(rows, np.arange(len(models) + 1))
+    return [terms[start:stop] for start, stop in zip(ends, ends[1:], strict=False)]
+
+
+def totals(models: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each model, the sum of `values` over its terms."""
+    rows, terms = members(models)
+    return np.bincount(rows, values[terms], minlength=len(models))
+
+
+def distinct(models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct model first stands, and which of them each row is."""
+    keys = np.ascontiguousarray(models).view(f"V{8 * models.shape[1]}")
+    keys = models if models.shape[1] == 1 else keys
+    return np.unique(keys.ravel(), return_index=True, return_inverse=True)[1:]

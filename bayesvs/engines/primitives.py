@@ -1,0 +1,183 @@
+"""What all kernels share: models as bits, the rules that allow them, and the evidence table."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesvs.engines.jit import helper
+
+DEGREE = 4
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
+_ATANH_SERIES = tuple(1 / power for power in range(15, 0, -2))
+_ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
+
+
+class Rules(NamedTuple):
+    """The allowed models and their prior, as arrays. `ModelSpace` builds it.
+
+    ``bounds[t]`` cuts three runs out of `links`: the terms that ``t`` needs, those that need it,
+    and the other members of each dependent set that it is in, each set closed by -1.
+    """
+
+    starts: np.ndarray
+    bounds: np.ndarray
+    links: np.ndarray
+    fixed: np.ndarray  # 1 for a term that is in every model, -1 for one that is in none
+    max_terms: int
+    max_columns: int
+    log_size: np.ndarray
+    log_odds: np.ndarray
+
+
+class Table(NamedTuple):
+    """A prior's functions of (k, q), as polynomial pieces in ``x = 1 + scale[k] (1/q - 1)``.
+
+    The pieces split each power of two evenly, so the leading bits of x are the piece's number
+    and the rest are the position in it. No logarithm is needed.
+    """
+
+    evidence: np.ndarray
+    shrinkage: np.ndarray  # E[s] and E[s^2]; empty when s is one number
+    scale: np.ndarray
+    first: np.ndarray
+    shift: int
+    min_q: float
+
+
+@helper
+def holds(models: np.ndarray, at: int, term: int) -> bool:
+    """Whether the model whose words start at `at` holds the term."""
+    return (models[at + (term >> 6)] >> (term & 63)) & 1 == 1
+
+
+@helper
+def toggle(models: np.ndarray, at: int, term: int) -> None:
+    models[at + (term >> 6)] ^= np.int64(1) << (term & 63)
+
+
+@helper
+def may_add(rules: Rules, models: np.ndarray, at: int, term: int, size: int, k: int) -> bool:
+    """Whether an allowed model of `size` terms and `k` columns stays allowed with the term."""
+    width = rules.starts[term + 1] - rules.starts[term]
+    if rules.fixed[term] < 0 or size >= rules.max_terms or k + width > rules.max_columns:
+        return False
+    for link in range(rules.bounds[term, 0], rules.bounds[term, 1]):
+        if not holds(models, at, rules.links[link]):
+            return False
+    complete = True
+    for link in range(rules.bounds[term, 2], rules.bounds[term, 3]):
+        if rules.links[link] >= 0:
+            complete &= holds(models, at, rules.links[link])
+        elif complete:
+            return False
+        else:
+            complete = True
+    return True
+
+
+@helper
+def may_drop(rules: Rules, model: np.ndarray, term: int) -> bool:
+    for link in range(rules.bounds[term, 1], rules.bounds[term, 2]):
+        if holds(model, 0, rules.links[link]):
+            return False
+    return rules.fixed[term] <= 0
+
+
+@helper
+def may_flip(rules: Rules, model: np.ndarray, term: int, size: int, k: int) -> bool:
+    if holds(model, 0, term):
+        return may_drop(rules, model, term)
+    return may_add(rules, model, 0, term, size, k)
+
+
+@helper
+def log_prior_odds(rules: Rules, term: int, others: int) -> float:
+    """For the term being in, beside that many other terms."""
+    return rules.log_size[others + 1] - rules.log_size[others] + rules.log_odds[term]
+
+
+@helper
+def locate(table: Table, k: int, ratio: float) -> tuple[np.uint64, float]:
+    """The piece, and the position in it, for k columns and ``ratio = 1/q - 1``."""
+    row = np.uint64(k)
+    bits = np.float64(1.0 + table.scale[row] * ratio).view(np.int64)
+    return np.uint64(table.first[row] + (bits >> table.shift)), float(bits & (1 << table.shift) - 1)
+
+
+@helper
+def polynomial(pieces: np.ndarray, start: np.uint64, position: float) -> float:
+    value = pieces[start]
+    for power in range(1, DEGREE + 1):
+        value = value * position + pieces[start + np.uint64(power)]
+    return value
+
+
+@helper
+def explained_ratio(table: Table, q: float) -> float:
+    return max(1.0 / max(q, table.min_q) - 1.0, 0.0)
+
+
+@helper
+def log_marginal(table: Table, k: int, q: float) -> float:
+    piece, position = locate(table, k, explained_ratio(table, q))
+    return polynomial(table.evidence, piece * np.uint64(DEGREE + 1), position)
+
+
+@helper
+def vector_exp(x: float) -> float:
+    """exp in plain arithmetic, which vectorises where a library call would not. 0 below -300."""
+    bounded = min(max(x, -300.0), 600.0)
+    power = np.floor(bounded * (1 / np.log(2)) + 0.5)
+    rest, series = bounded - power * np.log(2), 0.0
+    for coefficient in _EXP_SERIES:
+        series = series * rest + coefficient
+    scale = np.int64(np.int64(np.int32(power) + 1023) << 52).view(np.float64)
+    return series * scale if x > -300.0 else 0.0
+
+
+@helper
+def vector_log(x: float) -> float:
+    """log in plain arithmetic: a power of two, and a series for the rest, which is near 1."""
+    bits = np.float64(x).view(np.int64)
+    power = (bits - _ROOT_HALF_BITS) >> 52
+    rest = np.int64(bits - (power << 52)).view(np.float64)
+    ratio, series = (rest - 1.0) / (rest + 1.0), 0.0
+    for coefficient in _ATANH_SERIES:
+        series = series * (ratio * ratio) + coefficient
+    return np.int32(power) * np.log(2) + 2.0 * ratio * series
+
+
+@helper
+def rotate(rows: np.ndarray, upper: int, pivot: int, start: int, stop: int) -> None:
+    """Give rows `upper` and ``upper + 1`` the rotation that zeroes the lower one at `pivot`."""
+    a, b = rows[upper, pivot], rows[upper + 1, pivot]
+    if b != 0.0:
+        inverse = 1.0 / np.sqrt(a * a + b * b)
+        cos, sin = a * inverse, b * inverse
+        for j in range(np.uint64(start), np.uint64(stop)):
+            above, below = rows[upper, j], rows[upper + 1, j]
+            rows[upper, j] = cos * above + sin * below
+            rows[upper + 1, j] = cos * below - sin * above
+        rows[upper + 1, pivot] = 0.0
+
+
+@helper
+def cholesky(matrix: np.ndarray, order: int, rows: int, least: float) -> float:
+    """Overwrite the lower triangle with L, and each row past `order` with L^-1 times it.
+
+    Pivots are kept at or above `least`. Returns the smallest.
+    """
+    smallest = np.inf
+    for j in range(order):
+        inverse = 1.0
+        for i in range(j, rows):
+            value = matrix[i, j]
+            for earlier in range(j):
+                value -= matrix[i, earlier] * matrix[j, earlier]
+            if i == j:
+                smallest = min(smallest, value)
+                value = max(value, least)
+                inverse = 1.0 / np.sqrt(value)
+            matrix[i, j] = value * inverse
+    return smallest

@@ -1,0 +1,226 @@
+"""One task of an enumeration: set up a subtree's walk, and read off its sums."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesvs.engines import bits, tree_kernel
+from bayesvs.engines.mixture import thin
+from bayesvs.engines.primitives import Rules, Table
+from bayesvs.engines.tree_kernel import Plan, Tally, Work, triangle, walk
+
+SAMPLE_SIZE = 2048
+_LANES = 256
+_WORK_FLOATS = 8_000_000
+# With fewer columns than this left, finishing a lane costs less than deciding to drop it.
+_SIFT_COLUMNS = 5
+
+
+@dataclass(frozen=True)
+class Tree:
+    """All that travels to a worker. `factor` has unit columns, with any ridge rows under it."""
+
+    factor: np.ndarray
+    rules: Rules
+    table: Table
+    log_factors: np.ndarray
+    linked: np.ndarray
+    min_pivots: np.ndarray
+    uses_determinant: bool
+    shrinkage: float
+    variance_scale: np.ndarray
+    known_variance: float
+    reference: float
+    margin: float  # a model this far below the reference, in logs, is negligible
+    n_top: int
+    joint: bool
+
+
+class Sums(NamedTuple):
+    """Sums over models of weight times a quantity, with weights relative to exp(`reference`)."""
+
+    reference: float
+    total: float
+    score: float
+    sigma2: float
+    by_size: np.ndarray
+    joint: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+    top_scores: np.ndarray
+    top_models: np.ndarray
+    sample_weights: np.ndarray
+    sample_models: np.ndarray
+
+    def merged(self, other: "Sums", n_top: int) -> "Sums":
+        if not (self.total and other.total):
+            low, high = (other, self) if self.total else (self, other)
+        else:
+            low, high = sorted((self, other), key=lambda sums: sums.reference)
+        gap = min(low.reference - high.reference, 0.0)
+        unit = np.exp(gap)
+        low = low._replace(score=low.score + gap * low.total)
+        added = [h + unit * lo for h, lo in zip(high[1:8], low[1:8], strict=True)]
+        scores = np.append(high.top_scores, low.top_scores)
+        best = np.argsort(-scores, kind="stable")[:n_top]
+        top = np.vstack([high.top_models, low.top_models])[best]
+        weights = np.append(high.sample_weights, unit * low.sample_weights)
+        models = np.vstack([high.sample_models, low.sample_models])
+        if len(weights) > 16 * SAMPLE_SIZE:
+            rows, shares = thin(weights, 8 * SAMPLE_SIZE)
+            weights, models = shares * weights.sum(), models[rows]
+        return Sums(high.reference, *added, scores[best], top, weights, models)
+
+
+def sum_subtree(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Sums:
+    """Sum over the allowed models that hold every forced term and any of the free ones."""
+    sums = _walk_once(tree, forced, free)
+    best = sums.top_scores.max(initial=-np.inf)
+    # Without a margin the reference is only a guess, and may also be too high.
+    if best > tree.reference + 200 or (tree.margin == np.inf and -np.inf < best < tree.reference):
+        return _walk_once(replace(tree, reference=best), forced, free)
+    return sums
+
+
+def lanes_that_fit(widths: np.ndarray, n_forced: int = 0) -> int:
+    """How many lanes the scratch space has room for, with terms of these widths in this order."""
+    return min(_LANES, _WORK_FLOATS // _rows(widths, n_forced), 2 ** min(len(widths) - n_forced, 9))
+
+
+def _rows(widths: np.ndarray, n_forced: int) -> int:
+    """Scratch, the root's frame, and at most two more frames for each free level."""
+    left = np.append(np.cumsum(widths[::-1])[::-1], 0)
+    frames = triangle(left[n_forced:] + 2)
+    return int(triangle(left[0] + 1) + 2 * frames[0] + 2 * frames.sum())
+
+
+def _walk_once(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Sums:
+    terms, starts = np.array(forced + free, dtype=np.int64), tree.rules.starts
+    columns = np.array([c for t in terms for c in range(starts[t], starts[t + 1])] + [-1])
+    upper = np.zeros((len(columns), len(columns)))
+    reduced = np.linalg.qr(tree.factor[:, columns], mode="r")
+    upper[: len(reduced)] = reduced
+    roots = np.where(np.abs(upper.diagonal()) > 1e-30, upper.diagonal(), 1e-30)
+    upper /= roots[:, None]
+    np.fill_diagonal(upper, roots**2)
+
+    plan = _plan(tree, terms, len(forced), columns, roots**2)
+    work, tally = _allocate(tree, plan)
+    packed, lower = slice(work.bases[0], work.bases[1]), np.tri(len(columns), dtype=bool)
+    work.factor[packed, 0] = upper[::-1, ::-1][lower]
+    walk(plan, tree.rules, tree.table, work, tally)
+
+    n_terms, from_end = len(starts) - 1, columns[::-1]
+    own = np.zeros(lower.shape)
+    own[lower] = work.second[packed, 0]
+    first, second = np.zeros(starts[-1] + 1), np.zeros((starts[-1] + 1,) * 2)
+    second[np.ix_(from_end, from_end)] = np.where(lower, own, own.T) * tree.shrinkage**2
+    varies = len(tree.table.shrinkage) > 0
+    first[from_end] = work.first[0, :, 0] if varies else -own[:, 0] * tree.shrinkage
+    joint = np.zeros((n_terms, n_terms))
+    if tree.joint:
+        joint[np.ix_(terms, terms)] = tally.joint + tally.joint.T
+    joint[terms, terms] = tally.inclusion
+
+    found = np.argsort(-tally.top_scores, kind="stable")[: np.sum(tally.top_scores > -np.inf)]
+    sampled, words = int(tally.sums[tree_kernel.SAMPLED]), bits.n_words(n_terms)
+    weights = tally.sample_weights[:sampled]
+    total, score, sigma2 = tally.sums[[tree_kernel.TOTAL, tree_kernel.SCORE, tree_kernel.SIGMA2]]
+    return Sums(
+        reference=tree.reference,
+        total=total,
+        score=score,
+        sigma2=sigma2,
+        by_size=tally.by_size.sum(axis=1),
+        joint=joint,
+        first=first[:-1],
+        second=second[:-1, :-1],
+        top_scores=tally.top_scores[found] + tree.reference,
+        top_models=tally.top_models.reshape(-1, words)[found],
+        sample_weights=weights * (total / weights.sum() if sampled else 0.0),
+        sample_models=tally.sample_models.reshape(-1, words)[:sampled],
+    )
+
+
+def _plan(
+    tree: Tree, terms: np.ndarray, n_forced: int, columns: np.ndarray, pivots: np.ndarray
+) -> Plan:
+    rules = tree.rules
+    widths = np.diff(rules.starts)[terms]
+    ends = np.cumsum(widths)
+    left = np.append(ends[-1:] - ends + widths, 0)
+    min_pivots = np.append(tree.min_pivots[columns[:-1]], 0.0)
+
+    # No model's pivot is below the full model's, which bounds determinants and rules out rank loss.
+    def by_term(values: np.ndarray) -> np.ndarray:
+        return np.diff(np.append(0, np.cumsum(values))[np.append(0, ends)])
+
+    over_limit = (np.arange(len(terms)) >= rules.max_terms) | (ends > rules.max_columns)
+    guarded = tree.linked[terms] | over_limit | (np.cumsum(by_term(pivots < 4 * min_pivots)) > 0)
+    gains = tree.log_factors[terms] - tree.uses_determinant * by_term(np.log(pivots)) / 2
+    worthwhile = (left[:-1] >= _SIFT_COLUMNS) & (np.arange(len(terms)) >= n_forced)
+    return Plan(
+        terms=terms,
+        left=left,
+        log_factors=tree.log_factors[terms],
+        guarded=guarded,
+        sifted=worthwhile & (guarded.any() or tree.margin < np.inf),
+        best_gain=np.cumsum(np.maximum(gains, 0)[::-1])[::-1].copy(),
+        n_forced=n_forced,
+        min_pivots=min_pivots[::-1].copy(),
+        uses_determinant=tree.uses_determinant,
+        shrinkage=tree.shrinkage,
+        variance_scale=tree.variance_scale,
+        known_variance=tree.known_variance,
+        reference=float(tree.reference),
+        floor=float(tree.reference - tree.margin),
+        capacity=max(1, lanes_that_fit(widths, n_forced)),
+    )
+
+
+def _allocate(tree: Tree, plan: Plan) -> tuple[Work, Tally]:
+    levels, words = len(plan.terms), bits.n_words(len(tree.linked))
+    frames, slots = 2 * (levels - plan.n_forced) + 2, 2 * levels + 2
+    # Rows of exactly a power of two bytes would crowd into the same few cache lines.
+    lanes = plan.capacity + 8 * (plan.capacity >= 64)
+    rows = _rows(-np.diff(plan.left), plan.n_forced)
+    bases = np.zeros(frames + 2, dtype=np.int64)
+    bases[0] = 2 * triangle(plan.left[plan.n_forced] + 2)
+    bases[1] = bases[0] + triangle(plan.left[0] + 1)
+    agenda = np.zeros(5 * (5 * levels + 4), dtype=np.int64)
+    agenda[0], agenda[7] = 5, 1  # One step: visit one lane at the root.
+    work = Work(
+        factor=_aligned(rows, lanes),
+        second=_aligned(rows, lanes),
+        bases=bases,
+        first=_aligned(frames, plan.left[0] + 1, lanes),
+        mass=_aligned(frames, 2 + levels * tree.joint, lanes),
+        origins=np.empty((frames, lanes), dtype=np.int64),
+        counts=_aligned(slots, lanes).view(np.int64),
+        offsets=_aligned(slots, lanes),
+        models=_aligned(slots, lanes * words).view(np.int64),
+        leaf=_aligned(5, lanes),
+        agenda=agenda,
+    )
+    work.counts[0], work.offsets[0], work.models[0] = 0, 0.0, 0
+    tally = Tally(
+        sums=np.zeros(6),
+        inclusion=np.zeros(levels),
+        joint=np.zeros((levels * tree.joint, levels)),
+        by_size=np.zeros((len(tree.linked) + 1, 8)),
+        top_scores=np.full(tree.n_top, -np.inf),
+        top_models=np.zeros(tree.n_top * words, dtype=np.int64),
+        sample_weights=np.empty(2 * SAMPLE_SIZE),
+        sample_models=np.empty(2 * SAMPLE_SIZE * words, dtype=np.int64),
+    )
+    return work, tally
+
+
+def _aligned(*shape: int) -> np.ndarray:
+    """Uninitialised floats from the start of a cache line, as wide vector loads want them."""
+    size = math.prod(shape)
+    spare = np.empty(size + 8)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + size].reshape(shape)

@@ -1,0 +1,76 @@
+"""Tabulate any prior for the kernels, which therefore know no prior by name."""
+
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from bayesvs.engines.likelihood import Likelihood
+from bayesvs.engines.primitives import DEGREE, Table
+
+# The prior is evaluated on few pieces of high degree; these are cut into many cheap ones.
+_COARSE_DEGREE = 11
+_MANTISSA_BITS = 52
+
+
+def tabulate(
+    likelihood: Likelihood, ks: np.ndarray, min_q: float, error: float, shrinkage: bool = False
+) -> Table:
+    """A table for the column counts `ks` and q from `min_q` to 1, good to about `error`."""
+    m, largest = likelihood.design.dof, max(int(ks.max()), 1)
+    coarse = _power_of_two((m / error) ** (1 / 12) / 5.5, np.sqrt(largest) * error**-0.08 / 8)
+    fine = _power_of_two(((m + largest**2.5) / error) ** (1 / 5) / 4, coarse)
+
+    # F = 1 falls on a power of two, so that a prior may have a kink there.
+    per_f = (m - ks) / np.maximum(ks, 1)
+    scale = np.where(ks > 0, per_f * (2 ** np.ceil(np.log2(1 + 1 / per_f)) - 1), 0.0)
+    mantissa, exponent = np.frexp((1 + scale * max(1 / min_q - 1, 0)) * (1 + 1e-9))
+    counts = (exponent - 1) * coarse + ((2 * mantissa - 1) * coarse).astype(int) + 1
+    firsts = np.cumsum(counts) - counts
+    octave, step = np.divmod(np.arange(counts.sum()) - np.repeat(firsts, counts), coarse)
+    x = np.ldexp(1 + (step[:, None] + _nodes(_COARSE_DEGREE)) / coarse, octave[:, None])
+    k, per_x = (np.repeat(values, counts * x.shape[1]) for values in (ks, scale + (ks == 0)))
+    q = np.where(k > 0, 1 / (1 + (x.ravel() - 1) / per_x), 1.0)
+
+    shift = _MANTISSA_BITS - fine.bit_length() + 1
+    design, prior = likelihood.design, likelihood.prior
+    if shrinkage:
+        values = prior.evaluate(design, k, q).reshape(3, *x.shape)
+    else:
+        values = prior.log_marginal(design, k, q).reshape(1, *x.shape)
+    # Taking out each piece's level keeps its rounding error out of the higher coefficients.
+    pieces = (values - values[..., :1]) @ _subdivision(fine // coarse, shift)
+    pieces[..., DEGREE :: DEGREE + 1] += values[..., :1]
+    pieces = pieces.reshape(len(values), -1, DEGREE + 1)
+
+    # A column count that no model has gets one last piece, which is -inf.
+    scales, starts = np.zeros(largest + 1), np.full(largest + 1, pieces.shape[1])
+    scales[ks], starts[ks] = scale, firsts * (fine // coarse)
+    return Table(
+        evidence=np.append(pieces[0], [0.0] * DEGREE + [-np.inf]),
+        shrinkage=pieces[1:].transpose(1, 0, 2).ravel(),
+        scale=scales,
+        first=starts - (np.float64(1).view(np.int64) >> shift),
+        shift=shift,
+        min_q=float(min_q),
+    )
+
+
+def _power_of_two(*least: float) -> int:
+    return 1 << int(np.ceil(np.log2(max(1, *least))))
+
+
+def _nodes(degree: int) -> np.ndarray:
+    """Chebyshev points on (0, 1)."""
+    return (chebyshev.chebpts1(degree + 1) + 1) / 2
+
+
+@cache
+def _subdivision(parts: int, shift: int) -> np.ndarray:
+    """The matrix from a coarse piece's values to the coefficients of its fine pieces."""
+    points = (np.arange(parts)[:, None] + _nodes(DEGREE)) / parts
+    at_nodes = chebyshev.chebvander(2 * _nodes(_COARSE_DEGREE) - 1, _COARSE_DEGREE)
+    at_points = chebyshev.chebvander(2 * points - 1, _COARSE_DEGREE) @ np.linalg.inv(at_nodes)
+    coefficients = np.linalg.solve(np.vander(_nodes(DEGREE)), at_points)
+    coefficients *= 2.0 ** (-shift * np.arange(DEGREE, -1, -1))[:, None]
+    return np.ascontiguousarray(coefficients.reshape(-1, _COARSE_DEGREE + 1).T)
