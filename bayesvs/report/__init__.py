@@ -1,0 +1,1 @@
+"""Summary tables and plots, made from plain labelled tables."""
