@@ -1,0 +1,104 @@
+"""The values that a formula remembers, as plain data that any later version can read.
+
+Text, whole numbers, finite floats, None, lists and numeric arrays stand for themselves. Anything
+else is a dict of one entry, whose key says what it is.
+"""
+
+import datetime
+import importlib
+import math
+import sys
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesvs.exceptions import FormulaError
+
+_LIBRARIES = ("numpy", "pandas", "patsy", "scipy.special", "scipy.stats", "scipy", "math")
+_COLLECTIONS = {"tuple": tuple, "set": set}
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A function or module in a saved formula; with no `module`, one that could not be saved."""
+
+    module: str | None = None
+    attribute: str | None = None
+
+    def resolve(self, name: str) -> Any:
+        if self.module not in _LIBRARIES or self.module is None:
+            raise FormulaError(
+                f"The formula uses your own {name!r}, which cannot be saved or pickled, so new "
+                "data cannot be transformed. Fit the model again in this session, or compute "
+                "that term as a column before fitting."
+            )
+        module = importlib.import_module(self.module)
+        return getattr(module, self.attribute) if self.attribute else module
+
+
+def is_data(value: Any) -> bool:
+    """Whether a value is made of numbers, text and dates only."""
+    if isinstance(value, dict):
+        return is_data(list(value.items()))
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "fiub" or is_data(value.tolist())
+    if isinstance(value, list | tuple | set):
+        return all(map(is_data, value))
+    scalars = (str, int, float, np.integer, np.floating, np.bool_, range, datetime.date)
+    return value is None or isinstance(value, scalars)
+
+
+def to_plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        is_numeric = value.dtype.kind in "fiub" and value.ndim > 0
+        return value if is_numeric else to_plain(value.tolist())
+    if isinstance(value, np.integer | np.floating | np.bool_ | np.str_):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list):
+        return [to_plain(item) for item in value]
+    if isinstance(value, range):
+        return {"range": [value.start, value.stop, value.step]}
+    if isinstance(value, dict):
+        return {"dict": [[to_plain(key), to_plain(item)] for key, item in value.items()]}
+    if isinstance(value, datetime.date):
+        return {"date": value.isoformat()}
+    for tag, kind in _COLLECTIONS.items():
+        if isinstance(value, kind):
+            return {tag: [to_plain(item) for item in value]}  # type: ignore[attr-defined]
+    reference = value if isinstance(value, Reference) else _find(value)
+    return {"reference": [reference.module, reference.attribute]}
+
+
+def from_plain(plain: Any) -> Any:
+    """The inverse of `to_plain`, except that a function or module stays a `Reference`."""
+    if isinstance(plain, list):
+        return [from_plain(item) for item in plain]
+    if not isinstance(plain, dict):
+        return plain
+    [(tag, content)] = plain.items()
+    readers: dict[str, Any] = {
+        **_COLLECTIONS,
+        "float": float,
+        "dict": dict,
+        "date": pd.Timestamp,
+        "range": lambda bounds: range(*bounds),
+        "reference": lambda path: Reference(*path),
+    }
+    return readers[tag](from_plain(content))
+
+
+def _find(value: Any) -> Reference:
+    name = getattr(value, "__name__", None)
+    if isinstance(value, ModuleType) and name in _LIBRARIES:
+        return Reference(name)
+    for library in _LIBRARIES:
+        if library in sys.modules and vars(sys.modules[library]).get(str(name)) is value:
+            return Reference(library, name)
+    return Reference()
