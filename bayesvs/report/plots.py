@@ -299,9 +299,15 @@ def _contour_levels(heights: np.ndarray) -> np.ndarray:
     middle = heights[len(heights) // 2]
     spans = [(low, high, 9), (*np.quantile(heights, [0.1, 0.9]), 12)]
     if np.ptp(middle) > (high - low) / 30:
-        spans.append((middle.min(), middle.max(), 5))
-    ticks = [MaxNLocator(n, steps=[1, 2, 5, 10]).tick_values(a, b) for a, b, n in spans]
-    levels = np.unique(np.concatenate(ticks).round(10))
+        spans.append((middle.min(), middle.max(), 7))
+    levels = np.empty(0)
+    for start, stop, count in spans:
+        locator = MaxNLocator(count, steps=[1, 2, 5, 10])
+        ticks = np.round(locator.tick_values(start, stop), 10)
+        step = ticks[1] - ticks[0]
+        levels = np.union1d(
+            ticks, levels[(levels <= ticks[0] - step) | (levels >= ticks[-1] + step)]
+        )
     return levels[(levels > low) & (levels < high)]
 
 
