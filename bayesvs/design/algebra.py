@@ -111,7 +111,7 @@ class Expansion:
             return collect(crossed)
         terms = collect(left + right + crossed)
         _check_count(len(terms), repr(node.label))
-        return dict(sorted(terms.items(), key=lambda term: len(term[0])))
+        return terms
 
     def _power(self, node: Node) -> Products:
         base, exponent = (side.ungrouped for side in node.children)

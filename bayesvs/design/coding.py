@@ -59,7 +59,8 @@ def code_terms(
     def check(widths: list[int], count: int) -> None:
         if count > MAX_COLUMNS:
             widest = terms[widths.index(max(widths))]
-            check_column_count(count, ":".join(labels[v] for v in widest))
+            # The intercept is not counted.
+            check_column_count(count - (() in terms), ":".join(labels[v] for v in widest))
 
     # Two lower bounds come first, because picking contrasts is exponential in a term's factors.
     cells = [math.prod(max(sizes[v], 1 + is_factor[v]) for v in term) for term in terms]
@@ -68,12 +69,13 @@ def code_terms(
     check(fewest, sum(fewest))
 
     # As in patsy, terms with the same numeric variables share out the factors' contrasts.
+    has_factors = any(is_factor)
     spanned: dict[frozenset[int], set[object]] = defaultdict(set)
     choices: list[list[dict[int, bool]]] = [[{}]] * len(terms)
     for position in sorted(range(len(terms)), key=lambda position: len(terms[position])):
         term = terms[position]
         numeric = frozenset(v for v in term if not is_factor[v])
-        if any(is_factor):
+        if has_factors:
             choices[position] = pick_contrasts_for_term(patsy.Term(term), numeric, spanned[numeric])
     layouts = [
         [[(v, full.get(v, True)) for v in term if v in full or not is_factor[v]] for full in choice]

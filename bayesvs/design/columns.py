@@ -2,6 +2,7 @@
 
 import numbers
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -29,6 +30,11 @@ _DATE_TYPES = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta
 # "2 rooms" is a fair level when there are few such; "71 kg" among many is a measurement.
 _MOST_LEVELS_WITH_UNITS = 12
 _IDENTIFIER_SHARE = 0.8
+_INVISIBLE = re.compile(r"[\x00-\x08\u200b\ufeff]")
+_CONVERT = (
+    "Convert it with read_csv's decimal=, thousands= and na_values=, or with pd.to_numeric, "
+    "whose errors='coerce' makes a gap of what it cannot read."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,12 +162,19 @@ def require_numbers(values: Values, name: str, role: str) -> np.ndarray:
         return values
     if not (levels := values.used_levels()):
         return np.full(len(values), np.nan)
-    words = [level for level in levels if not re.fullmatch(r"-?\d+(\.\d+)?", str(level))]
-    kind = {"dates": "dates", "text": "text"}.get(values.origin, "categories")
+    kind, mend = {
+        "text": ("text", _CONVERT),
+        "dates": ("dates or times", "Make a number of it, such as .dt.year or .dt.days."),
+    }.get(values.origin, ("categories", "If its levels are numbers, use .astype(float)."))
     raise DataError(
-        f"{name!r} holds {kind} ({listing(words or levels, 3)}), but {role} must be numeric. "
-        "Convert it with pd.to_numeric, or with read_csv's decimal=, thousands= and na_values=."
+        f"{name!r} holds {kind} ({_non_numbers(levels)}), but {role} must be numeric. {mend}"
     )
+
+
+def _non_numbers(levels: list[Level]) -> str:
+    """A few of the values that keep a column from being numeric."""
+    odd = [level for level in levels if not re.fullmatch(r"-?\d+(\.\d+)?", str(level))]
+    return listing(odd or levels, 3)
 
 
 def missing_rows(values: Values) -> np.ndarray:
@@ -208,11 +221,9 @@ def check_meant_as_factor(factor: Factor, name: str) -> None:
     is_mixed = len({isinstance(level, str) for level in factor.levels}) > 1
     number = _NUMBER_WITH_UNIT if len(texts) > _MOST_LEVELS_WITH_UNITS else _NUMBER_TEXT
     if (factor.origin == "text" or is_mixed) and is_mostly(number):
-        odd = [text for text in texts if not re.fullmatch(r"-?\d+(\.\d+)?", text)]
         raise DataError(
-            f"{name!r} is text but holds mostly numbers (see {listing(odd or texts, 3)}). Convert "
-            "it with pd.to_numeric, or with read_csv's decimal=, thousands= and na_values=. "
-            f"{or_declare}"
+            f"{name!r} is text but holds mostly numbers (see {_non_numbers(factor.levels)}). "
+            f"{_CONVERT} {or_declare}"
         )
     if len(texts) > max(_IDENTIFIER_SHARE * len(factor), 3):
         raise DataError(
@@ -220,15 +231,17 @@ def check_meant_as_factor(factor: Factor, name: str) -> None:
             f"Leave it out, as in 'y ~ . - {typed}'. {or_declare}"
         )
     if factor.origin == "text":
+        seen = [unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split() for text in texts]
+        texts = [" ".join(words) for words in seen]
         if twins := _first_twins(factor.levels, texts):
             raise DataError(
-                f"{name!r} has the levels {twins}, which differ only in stray spaces or type. "
-                f"Clean it with .astype('string').str.strip(). {or_declare}"
+                f"{name!r} has the levels {twins}, which differ only in stray spaces, encoding or "
+                f"type. Merge them with .str.strip() or .replace(). {or_declare}"
             )
-        if twins := _first_twins(factor.levels, [text.lower() for text in texts]):
+        if twins := _first_twins(factor.levels, [text.lower().rstrip(".") for text in texts]):
             warn(
-                f"{name!r} has the levels {twins}, which differ only in case and are kept apart. "
-                f"Merge them with .str.lower(). {or_declare}",
+                f"{name!r} has the levels {twins}, which differ only in case or a full stop and "
+                f"are kept apart. Merge them with .str.lower() or .replace(). {or_declare}",
                 DataWarning,
             )
 

@@ -138,8 +138,8 @@ class ArrayLayout(NamedTuple):
         index = new.index if isinstance(new, pd.Series | pd.DataFrame) else None
         if array.ndim < 2:
             array = array.reshape(-1)
-            has_ones = self.ones is not None and len(array) == 2 and is_ones(array[[ones]])
-            is_column = width == 1 and not has_ones
+            could_be_row = self.ones is not None and len(array) == 2 and index is None
+            is_column = width == 1 and not (could_be_row and is_ones(array[[ones]]))
             array, index = (array[:, None], index) if is_column else (array[None, :], None)
         if array.ndim == 2 and array.shape[1] in (width, width + 1):
             names = list(self.names)

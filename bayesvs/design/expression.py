@@ -31,8 +31,8 @@ from bayesvs.design.columns import (
     require_numbers,
 )
 from bayesvs.design.functions import CONSTANTS, FACTOR_MAKERS, FUNCTIONS, Stateful, from_patsy
-from bayesvs.design.operators import ROWS, as_rows, numeric
-from bayesvs.design.plain import Reference, is_data
+from bayesvs.design.operators import ROWS, NotNumericError, as_rows, numeric
+from bayesvs.design.plain import Reference, is_data, simplified
 from bayesvs.design.scope import bare_column, caller_function, columns_used, split_column, unknown
 from bayesvs.design.syntax import Node
 from bayesvs.design.table import Table
@@ -102,12 +102,16 @@ def evaluate(
 
 
 def _explain(error: Exception, node: Node, table: Table) -> ValueError:
-    if isinstance(error, TypeError) and "argument" not in str(error):
-        for name in columns_used(node, table):
-            try:
-                require_numbers(as_values(table[name], name), name, "a column in arithmetic")
-            except DataError as fault:
-                return DataError(f"Cannot compute {node.label!r}: {error}. {fault}")
+    suspects = columns_used(node, table)
+    if isinstance(error, NotNumericError):
+        suspects = [name for name in suspects if name == error.column]
+    elif not isinstance(error, TypeError) or len(suspects) > 1 or "()" in str(error):
+        suspects = []
+    for name in suspects:
+        try:
+            require_numbers(as_values(table[name], name), name, "a column in arithmetic")
+        except DataError as fault:
+            return DataError(f"Cannot compute {node.label!r}: {error}. {fault}")
     cause = str(error).rstrip(".") or type(error).__name__
     return FormulaError(f"Cannot compute {node.label!r}: {cause}. Check that term's arguments.")
 
@@ -141,6 +145,7 @@ class _Evaluation:
                 f"{node.label!r} is a pandas object outside the data, whose rows may not line up. "
                 "Make it a column and name that alone, or pass it as a dict or a list."
             )
+        value = simplified(value)
         if self.is_fit and is_data(value):
             self.memory.constants[node.text] = copy.deepcopy(value)
         return value
@@ -214,14 +219,16 @@ class _Evaluation:
         if name in self.memory.categories:
             levels, ordered = self.memory.categories[name]
             factor = as_factor(stored, name).recoded(levels, name)
-            return replace(factor, ordered=ordered).to_series()
+            return replace(factor, ordered=ordered).to_series().rename(name)
         values = as_values(stored, name)
         if not isinstance(values, Factor):
             return pd.Series(values)
         if values.origin == "category" and self.is_fit:
             self.memory.categories[name] = [values.levels, values.ordered]
-            return values.to_series()
-        return stored if values.origin == "dates" else values.to_series().astype(object)
+            return values.to_series().rename(name)
+        return (
+            stored if values.origin == "dates" else values.to_series().astype(object).rename(name)
+        )
 
     def call(self, node: Node) -> Any:
         callee, *given = node.children

@@ -12,7 +12,7 @@ from bayesvs.design.names import match_term
 from bayesvs.design.rows import weights_columns
 from bayesvs.design.syntax import column_node
 from bayesvs.design.table import Table, as_array, as_table, as_vector, has_named_columns
-from bayesvs.design.variables import INTERCEPT, Variables
+from bayesvs.design.variables import INTERCEPT, MAX_COLUMNS, Variables
 from bayesvs.exceptions import DataError, FormulaError, listing
 
 
@@ -62,7 +62,8 @@ def read_arrays(
             "BayesVarSel.from_formula(formula, data)."
         )
     table, had_names = _exog_table(exog, endog)
-    check_column_count(len(table.names))
+    if len(table.names) > MAX_COLUMNS + 1:
+        check_column_count(len(table.names))
     weighting = set(weights_columns(weights, table)) if isinstance(weights, str) else set()
     ones = _find_ones(table, weighting)
     if not had_names:

@@ -153,7 +153,7 @@ def _relevel(x: Any, ref: Any) -> Factor:
 def _cut(
     x: pd.Series, breaks: Any, labels: Any = None, right: bool = True, include_lowest: bool = False
 ) -> Factor:
-    if np.ndim(breaks) != 1:
+    if isinstance(breaks, ROWS) or np.ndim(breaks) != 1:
         raise ValueError("cut needs its break points, as in cut(x, c(0, 10, 20))")
     bins = pd.cut(x, sorted(breaks), right, labels, include_lowest=include_lowest)
     return declare_factor(bins)
@@ -184,7 +184,7 @@ def _log(x: Any, base: float = math.e) -> Any:
 
 def _combine(*items: Any) -> list[Any]:
     if any(isinstance(item, ROWS) for item in items):
-        raise TypeError("c() makes a list of constants. For a factor, write C()")
+        raise ValueError("c() makes a list of constants. For a factor, write C()")
     return [value for item in items for value in (item if np.ndim(item) else [item])]
 
 

@@ -35,6 +35,14 @@ _COMPARISONS = {
 }
 
 
+class NotNumericError(TypeError):
+    """An operand is not numeric. `column` names it, if it is a column of the data."""
+
+    def __init__(self, message: str, column: str | None) -> None:
+        super().__init__(message)
+        self.column = column
+
+
 def numeric(value: Any) -> np.ndarray:
     """A constant or a value for each row, as float64."""
     if isinstance(value, pd.Series | pd.DataFrame):
@@ -42,7 +50,7 @@ def numeric(value: Any) -> np.ndarray:
     else:
         numbers = None if isinstance(value, Factor | str | None) else np.asarray(value, float)
     if numbers is None:
-        raise TypeError("it needs numbers, not text, dates or categories")
+        raise NotNumericError("it needs numbers", getattr(value, "name", None))
     return numbers
 
 
@@ -89,6 +97,8 @@ def binary(symbol: str, left: Any, right: Any) -> Any:
     if symbol in _ARITHMETIC:
         if symbol == "+" and _is_text(left) and _is_text(right):
             return left + right
+        if symbol == "-" and isinstance(left, pd.Series) and left.dtype.kind == "M":
+            return left - right
         return elementwise(_ARITHMETIC[symbol], left, right)
     if symbol in _COMPARISONS:
         return _compare(symbol, as_pandas(left), as_pandas(right))
@@ -124,7 +134,7 @@ def _check_comparable(left: Any, right: Any) -> None:
     for text, other in ((left, right), (right, left)):
         is_number = np.asarray(other).dtype.kind in "fiub"
         if is_number and _is_text(text) and not is_missing(other).all():
-            raise TypeError("it compares text with a number")
+            raise NotNumericError("it compares text with a number", getattr(text, "name", None))
 
 
 def _compare(symbol: str, left: Any, right: Any) -> Any:

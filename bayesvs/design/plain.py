@@ -9,6 +9,8 @@ import importlib
 import math
 import sys
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
 from types import ModuleType
 from typing import Any
 
@@ -37,6 +39,13 @@ class Reference:
             )
         module = importlib.import_module(self.module)
         return getattr(module, self.attribute) if self.attribute else module
+
+
+def simplified(value: Any) -> Any:
+    """A constant in a built-in type, where it has one: ``g.unique()`` is as good as a list."""
+    if isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
+        return value.tolist()
+    return float(value) if isinstance(value, Decimal | Fraction) else value
 
 
 def is_data(value: Any) -> bool:

@@ -39,7 +39,10 @@ def bare_column(node: Node, table: Table, scope: Mapping[str, Any] | None) -> st
         if node.kind == "name" and split_column(node.value, table):
             return None
         if scope is not None:
-            raise unknown(node.value, table)
+            owner = scope.get(node.value.partition(".")[0])
+            is_outside = isinstance(owner, np.ndarray | pd.Series | pd.DataFrame)
+            note = " Of your own variables, only a vector with a value for each row can be a term."
+            raise FormulaError(table.describe_absence(node.value) + note * is_outside)
     return node.value
 
 

@@ -188,7 +188,7 @@ def select_rows(table: Table, subset: Any) -> np.ndarray:
                 f"subset must be a boolean mask, such as data['age'] > 30, or index labels, "
                 f"not {subset!r}."
             )
-        is_vector = hasattr(subset, "dtype") and not isinstance(subset, pd.MultiIndex)
+        is_vector = hasattr(subset, "shape") and not isinstance(subset, pd.MultiIndex)
         labels = pd.Series(as_vector(subset, "subset") if is_vector else list(subset))
         if pd.api.types.infer_dtype(labels) == "boolean":
             mask = pd.Series(table.align(subset, "subset")).astype("boolean")
