@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from bayesvs import DataError, DataWarning, FormulaError
-from bayesvs.design.from_arrays import read_arrays
-from bayesvs.design.from_formula import read_formula
+from bayesvs.design.reading.from_arrays import read_arrays
+from bayesvs.design.reading.from_formula import read_formula
 
 
 def from_formula(formula, data, **options):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from bayesvs.design.names import match_term
+from bayesvs.design.reading.names import match_term
 from bayesvs.design.variables import Variables
 from bayesvs.exceptions import DataError, FormulaError, listing
 

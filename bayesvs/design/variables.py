@@ -57,6 +57,8 @@ class Variables:
         What every model holds: the intercept, then the ``always`` terms, then the treatment.
     terms : tuple of Term
         The candidates.
+    rows : ndarray
+        Where the rows in use stand among the `n_given` rows of the data.
     n_dropped : int
         Rows lost to missing values.
     """
@@ -70,6 +72,8 @@ class Variables:
     treatment: str | None
     weights: np.ndarray | None
     index: pd.Index
+    rows: np.ndarray
+    n_given: int
     n_dropped: int
     encoder: Encoder
 

@@ -162,7 +162,9 @@ def _endings(
     extra = np.arange(min(n_plain, space.max_terms) + 1)
     sizes = np.arange(min(len(lattice.steps), space.max_terms) + 1)[:, None] + extra
     weights = log_size[np.minimum(sizes, space.max_terms)] + log_choose(n_plain, extra)
-    fits = (sizes <= space.max_terms) & (lattice.columns[:, None, None] + extra <= space.max_columns)
+    fits = (sizes <= space.max_terms) & (
+        lattice.columns[:, None, None] + extra <= space.max_columns
+    )
     return np.where(fits, weights + extra * log_odds, -np.inf)
 
 

@@ -35,7 +35,10 @@ def enumerate_models(
 ) -> Posterior:
     """The posterior, with the `n_top` best models and, if asked, joint inclusion probabilities."""
     order = list(range(space.n_terms))
-    reference, margin = likelihood.null_evidence + space.log_size[space.log_size > -np.inf].min(), np.inf
+    reference, margin = (
+        likelihood.null_evidence + space.log_size[space.log_size > -np.inf].min(),
+        np.inf,
+    )
     if n_models > _SMALL:
         # With strong terms first, whole subtrees that lack one are seen to be negligible.
         order = forward_path(space.design, space.n_terms)

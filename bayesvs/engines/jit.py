@@ -12,12 +12,25 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they need no reference counts; infinities keep their meaning.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-_SHARED_CODE = zlib.crc32(Path(__file__).with_name("primitives.py").read_bytes())
+_SHARED_FILES = (
+    "jit.py",
+    "simd.py",
+    "vector_math.py",
+    "primitives.py",
+    "tree_state.py",
+    "leaves.py",
+)
+_SHARED_CODE = zlib.crc32(b"".join(Path(__file__).with_name(f).read_bytes() for f in _SHARED_FILES))
 
 
 def helper(function: Function) -> Function:
     """A function that kernels may call. Called from Python, it runs as Python."""
     return register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """A helper for inner loops, where a call would cost more than its work."""
+    return register_jitable(no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
 def kernel(function: Function) -> Function:

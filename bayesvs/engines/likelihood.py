@@ -84,10 +84,9 @@ class Likelihood:
             batches.append(Components(weights, fits.columns[owner], means, roots, scale, dof))
         return Mixture(batches, design.n_columns)
 
-    def typical_cost(self, sample: Sample) -> float:
-        """The operations that one component of `mixture` takes."""
-        k = sample.weights @ bits.totals(sample.models, self.design.widths)
-        return float((len(self.design.factor) + 3 * k) * (k + 1) ** 2)
+    def typical_k(self, sample: Sample) -> float:
+        """The number of columns in a component of `mixture`, on average."""
+        return float(sample.weights @ bits.totals(sample.models, self.design.widths))
 
     def _share(self, rss: np.ndarray) -> np.ndarray:
         return np.clip(rss / self.design.null_rss, MIN_Q, 1.0)

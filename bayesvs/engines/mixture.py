@@ -57,6 +57,14 @@ class Mixture:
             done = rows.stop
         return (means + points.base).T, (variances + points.leverage).T
 
+    def holding(self, columns: np.ndarray) -> "Mixture":
+        """The components that hold any of the columns, with their weights as they are."""
+        wanted = np.zeros(self.n_columns, dtype=bool)
+        wanted[columns] = True
+        picks = [(batch, wanted[batch.columns].any(axis=1)) for batch in self.batches]
+        batches = [Components(*(values[rows] for values in batch)) for batch, rows in picks]
+        return Mixture(batches, self.n_columns)
+
     @property
     def points_at_once(self) -> int:
         """How many points to project at a time, to keep memory flat."""

@@ -1,16 +1,13 @@
 """What all kernels share: models as bits, the rules that allow them, and the evidence table."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesvs.engines.jit import helper
+from bayesvs.engines.simd import reinterpret
 
 DEGREE = 4
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
-_ATANH_SERIES = tuple(1 / power for power in range(15, 0, -2))
-_ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 
 
 class Rules(NamedTuple):
@@ -85,23 +82,42 @@ def may_drop(rules: Rules, model: np.ndarray, term: int) -> bool:
 
 
 @helper
-def may_flip(rules: Rules, model: np.ndarray, term: int, size: int, k: int) -> bool:
-    if holds(model, 0, term):
-        return may_drop(rules, model, term)
-    return may_add(rules, model, 0, term, size, k)
+def model_size(rules: Rules, model: np.ndarray) -> tuple[int, int]:
+    """Its terms and its columns."""
+    size = k = 0
+    for term in range(len(rules.fixed)):
+        if holds(model, 0, term):
+            size, k = size + 1, k + rules.starts[term + 1] - rules.starts[term]
+    return size, k
 
 
 @helper
-def log_prior_odds(rules: Rules, term: int, others: int) -> float:
-    """For the term being in, beside that many other terms."""
-    return rules.log_size[others + 1] - rules.log_size[others] + rules.log_odds[term]
+def prior_log_odds(rules: Rules, model: np.ndarray, term: int, size: int, k: int) -> float:
+    """For the term being in, given the rest of the model; infinite where a rule decides."""
+    if holds(model, 0, term):
+        if not may_drop(rules, model, term):
+            return np.inf
+        size -= 1
+    elif not may_add(rules, model, 0, term, size, k):
+        return -np.inf
+    return rules.log_size[size + 1] - rules.log_size[size] + rules.log_odds[term]
+
+
+@helper
+def keep_draw(
+    model: np.ndarray, state: np.ndarray, models: np.ndarray, states: np.ndarray, row: int
+) -> None:
+    for word in range(len(model)):
+        models[row, word] = model[word]
+    for place in range(len(state)):
+        states[row, place] = state[place]
 
 
 @helper
 def locate(table: Table, k: int, ratio: float) -> tuple[np.uint64, float]:
     """The piece, and the position in it, for k columns and ``ratio = 1/q - 1``."""
     row = np.uint64(k)
-    bits = np.float64(1.0 + table.scale[row] * ratio).view(np.int64)
+    bits = reinterpret(1.0 + table.scale[row] * ratio)
     return np.uint64(table.first[row] + (bits >> table.shift)), float(bits & (1 << table.shift) - 1)
 
 
@@ -114,38 +130,9 @@ def polynomial(pieces: np.ndarray, start: np.uint64, position: float) -> float:
 
 
 @helper
-def explained_ratio(table: Table, q: float) -> float:
-    return max(1.0 / max(q, table.min_q) - 1.0, 0.0)
-
-
-@helper
 def log_marginal(table: Table, k: int, q: float) -> float:
-    piece, position = locate(table, k, explained_ratio(table, q))
+    piece, position = locate(table, k, max(1.0 / max(q, table.min_q) - 1.0, 0.0))
     return polynomial(table.evidence, piece * np.uint64(DEGREE + 1), position)
-
-
-@helper
-def vector_exp(x: float) -> float:
-    """exp in plain arithmetic, which vectorises where a library call would not. 0 below -300."""
-    bounded = min(max(x, -300.0), 600.0)
-    power = np.floor(bounded * (1 / np.log(2)) + 0.5)
-    rest, series = bounded - power * np.log(2), 0.0
-    for coefficient in _EXP_SERIES:
-        series = series * rest + coefficient
-    scale = np.int64(np.int64(np.int32(power) + 1023) << 52).view(np.float64)
-    return series * scale if x > -300.0 else 0.0
-
-
-@helper
-def vector_log(x: float) -> float:
-    """log in plain arithmetic: a power of two, and a series for the rest, which is near 1."""
-    bits = np.float64(x).view(np.int64)
-    power = (bits - _ROOT_HALF_BITS) >> 52
-    rest = np.int64(bits - (power << 52)).view(np.float64)
-    ratio, series = (rest - 1.0) / (rest + 1.0), 0.0
-    for coefficient in _ATANH_SERIES:
-        series = series * (ratio * ratio) + coefficient
-    return np.int32(power) * np.log(2) + 2.0 * ratio * series
 
 
 @helper
@@ -173,7 +160,7 @@ def cholesky(matrix: np.ndarray, order: int, rows: int, least: float) -> float:
         inverse = 1.0
         for i in range(j, rows):
             value = matrix[i, j]
-            for earlier in range(j):
+            for earlier in range(np.uint64(j)):
                 value -= matrix[i, earlier] * matrix[j, earlier]
             if i == j:
                 smallest = min(smallest, value)

@@ -129,8 +129,8 @@ class ModelSpace:
             log_odds=self.log_odds,
         )
 
-    def grow(self, wanted: Iterable[int]) -> list[int]:
-        """Take terms in order, skipping those that would make the model disallowed.
+    def grow(self, wanted: Iterable[int], most: float = np.inf) -> list[int]:
+        """Take up to `most` terms in order, skipping those that would make the model disallowed.
 
         A term that comes before its parents gets another turn after them.
         """
@@ -140,6 +140,8 @@ class ModelSpace:
         while pending:
             skipped = []
             for term in pending:
+                if len(taken) >= most:
+                    return taken
                 if may_add(self.rules, model, 0, term, len(taken), k):
                     toggle(model, 0, term)
                     taken.append(term)

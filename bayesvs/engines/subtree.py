@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesvs.engines import bits, tree_kernel
+from bayesvs.engines import bits
 from bayesvs.engines.mixture import thin
 from bayesvs.engines.primitives import Rules, Table
-from bayesvs.engines.tree_kernel import Plan, Tally, Work, triangle, walk
+from bayesvs.engines.simd import WIDTH
+from bayesvs.engines.tree_kernel import triangle, walk
+from bayesvs.engines.tree_state import SAMPLED, SCORE, SIGMA2, TOTAL, Plan, Tally, Work
 
 SAMPLE_SIZE = 2048
 _LANES = 256
@@ -85,15 +87,16 @@ def sum_subtree(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> S
 
 
 def lanes_that_fit(widths: np.ndarray, n_forced: int = 0) -> int:
-    """How many lanes the scratch space has room for, with terms of these widths in this order."""
-    return min(_LANES, _WORK_FLOATS // _rows(widths, n_forced), 2 ** min(len(widths) - n_forced, 9))
+    """How many lanes the scratch space has room for, with terms of these widths; 0 if none."""
+    room = _WORK_FLOATS // _rows(widths, n_forced)
+    wanted = min(_LANES, 2 ** min(len(widths) - n_forced, 16), max(room - WIDTH, WIDTH))
+    return wanted if 3 * room >= wanted + WIDTH else 0
 
 
 def _rows(widths: np.ndarray, n_forced: int) -> int:
     """Scratch, the root's frame, and at most two more frames for each free level."""
     left = np.append(np.cumsum(widths[::-1])[::-1], 0)
-    frames = triangle(left[n_forced:] + 2)
-    return int(triangle(left[0] + 1) + 2 * frames[0] + 2 * frames.sum())
+    return int(triangle(left[0] + 2) + 2 * triangle(left[n_forced:] + 1).sum())
 
 
 def _walk_once(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Sums:
@@ -121,13 +124,14 @@ def _walk_once(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Su
     first[from_end] = work.first[0, :, 0] if varies else -own[:, 0] * tree.shrinkage
     joint = np.zeros((n_terms, n_terms))
     if tree.joint:
-        joint[np.ix_(terms, terms)] = tally.joint + tally.joint.T
-    joint[terms, terms] = tally.inclusion
+        pairs = tally.joint.sum(axis=1).reshape(len(terms), len(terms))
+        joint[np.ix_(terms, terms)] = pairs + pairs.T
+    joint[terms, terms] = tally.inclusion.sum(axis=1)
 
-    found = np.argsort(-tally.top_scores, kind="stable")[: np.sum(tally.top_scores > -np.inf)]
-    sampled, words = int(tally.sums[tree_kernel.SAMPLED]), bits.n_words(n_terms)
+    found = np.argsort(-tally.top_scores, kind="stable")[: np.sum(tally.top_scores > -1e300)]
+    sampled, words = int(tally.sampling[SAMPLED]), bits.n_words(n_terms)
     weights = tally.sample_weights[:sampled]
-    total, score, sigma2 = tally.sums[[tree_kernel.TOTAL, tree_kernel.SCORE, tree_kernel.SIGMA2]]
+    total, score, sigma2 = tally.sums[[TOTAL, SCORE, SIGMA2]].sum(axis=1)
     return Sums(
         reference=tree.reference,
         total=total,
@@ -183,11 +187,10 @@ def _plan(
 def _allocate(tree: Tree, plan: Plan) -> tuple[Work, Tally]:
     levels, words = len(plan.terms), bits.n_words(len(tree.linked))
     frames, slots = 2 * (levels - plan.n_forced) + 2, 2 * levels + 2
-    # Rows of exactly a power of two bytes would crowd into the same few cache lines.
-    lanes = plan.capacity + 8 * (plan.capacity >= 64)
+    lanes = plan.capacity + WIDTH  # Vectors may run past the last lane.
     rows = _rows(-np.diff(plan.left), plan.n_forced)
     bases = np.zeros(frames + 2, dtype=np.int64)
-    bases[0] = 2 * triangle(plan.left[plan.n_forced] + 2)
+    bases[0] = plan.left[0] + 1
     bases[1] = bases[0] + triangle(plan.left[0] + 1)
     agenda = np.zeros(5 * (5 * levels + 4), dtype=np.int64)
     agenda[0], agenda[7] = 5, 1  # One step: visit one lane at the root.
@@ -205,13 +208,15 @@ def _allocate(tree: Tree, plan: Plan) -> tuple[Work, Tally]:
         agenda=agenda,
     )
     work.counts[0], work.offsets[0], work.models[0] = 0, 0.0, 0
+    work.leaf[:] = [[0.0], [0.0], [0.0], [tree.shrinkage], [tree.shrinkage**2]]
     tally = Tally(
-        sums=np.zeros(6),
-        inclusion=np.zeros(levels),
-        joint=np.zeros((levels * tree.joint, levels)),
-        by_size=np.zeros((len(tree.linked) + 1, 8)),
-        top_scores=np.full(tree.n_top, -np.inf),
+        sums=np.zeros((5, WIDTH)),
+        inclusion=np.zeros((levels, WIDTH)),
+        joint=np.zeros((levels**2 * tree.joint, WIDTH)),
+        by_size=np.zeros((len(tree.linked) + 1, WIDTH)),
+        top_scores=np.full(tree.n_top, -1e300),
         top_models=np.zeros(tree.n_top * words, dtype=np.int64),
+        sampling=np.zeros(4),
         sample_weights=np.empty(2 * SAMPLE_SIZE),
         sample_models=np.empty(2 * SAMPLE_SIZE * words, dtype=np.int64),
     )

@@ -50,6 +50,10 @@ class Prior(ABC):
         """The s^2 by which Dey, Ishwaran and Rao rescale the response."""
         return design.full_model_variance("Use a spike and slab prior with sigma2.", extra_dof=1)
 
+    def hypervariances(self, design: Design) -> np.ndarray | None:
+        """Each term's hypervariance, if the prior fixes one."""
+        return None
+
     @property
     def is_rescaled(self) -> bool:
         """Whether it is one of the rescaled priors for which the Zcut rule was made."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesvs.arguments import check_choice, check_number, checked_by_name
 from bayesvs.design.design import Design
-from bayesvs.design.names import match_term
+from bayesvs.design.reading.names import match_term
 from bayesvs.exceptions import DataError, listing
 from bayesvs.priors.base import Pilot, Prior
 

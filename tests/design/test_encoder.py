@@ -14,9 +14,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bayesvs import FormulaError
-from bayesvs.design.encoder import encoder_from_plain
-from bayesvs.design.from_arrays import read_arrays
-from bayesvs.design.from_formula import read_formula
+from bayesvs.design.reading.encoder import encoder_from_plain
+from bayesvs.design.reading.from_arrays import read_arrays
+from bayesvs.design.reading.from_formula import read_formula
 
 
 def read(formula, data, **options):

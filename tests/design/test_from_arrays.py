@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from bayesvs.design.from_arrays import read_arrays
-from bayesvs.design.from_formula import read_formula
+from bayesvs.design.reading.from_arrays import read_arrays
+from bayesvs.design.reading.from_formula import read_formula
 
 
 @pytest.mark.parametrize("convert", [np.asarray, np.ndarray.tolist, np.ma.masked_invalid])

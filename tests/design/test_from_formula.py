@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bayesvs import FormulaError
-from bayesvs.design.from_formula import read_formula
-from bayesvs.design.names import match_term
+from bayesvs.design.reading.from_formula import read_formula
+from bayesvs.design.reading.names import match_term
 
 
 def read(formula, data, **options):

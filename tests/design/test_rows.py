@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bayesvs.design.from_formula import read_formula
+from bayesvs.design.reading.from_formula import read_formula
 
 
 def assert_same(first, second):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayesvs import DataError, DataWarning, FormulaError
-from bayesvs.design.from_formula import read_formula
+from bayesvs.design.reading.from_formula import read_formula
 
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame(

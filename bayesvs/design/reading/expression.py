@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesvs.design import operators
-from bayesvs.design.calls import (
+from bayesvs.design.reading import operators
+from bayesvs.design.reading.calls import (
     Arguments,
     for_numpy,
     is_row_by_row,
     keep_missing,
     rows_or_constant,
 )
-from bayesvs.design.columns import (
+from bayesvs.design.reading.columns import (
     Factor,
     Values,
     as_factor,
@@ -30,12 +30,24 @@ from bayesvs.design.columns import (
     check_finite,
     require_numbers,
 )
-from bayesvs.design.functions import CONSTANTS, FACTOR_MAKERS, FUNCTIONS, Stateful, from_patsy
-from bayesvs.design.operators import ROWS, NotNumericError, as_rows, numeric
-from bayesvs.design.plain import Reference, is_data, simplified
-from bayesvs.design.scope import bare_column, caller_function, columns_used, split_column, unknown
-from bayesvs.design.syntax import Node
-from bayesvs.design.table import Table
+from bayesvs.design.reading.functions import (
+    CONSTANTS,
+    FACTOR_MAKERS,
+    FUNCTIONS,
+    Stateful,
+    from_patsy,
+)
+from bayesvs.design.reading.operators import ROWS, NotNumericError, as_rows, numeric
+from bayesvs.design.reading.plain import Reference, is_data, simplified
+from bayesvs.design.reading.scope import (
+    bare_column,
+    caller_function,
+    columns_used,
+    split_column,
+    unknown,
+)
+from bayesvs.design.reading.syntax import Node
+from bayesvs.design.reading.table import Table
 from bayesvs.exceptions import DataError, FormulaError
 
 

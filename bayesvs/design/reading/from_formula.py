@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 import patsy
 
-from bayesvs.design.algebra import Expansion, Product, Products, collect, term_name
-from bayesvs.design.assemble import assemble
-from bayesvs.design.functions import FACTOR_MAKERS
-from bayesvs.design.rows import weights_columns
-from bayesvs.design.scope import adopt_vectors, check_names, columns_used
-from bayesvs.design.syntax import Node, column_node, parse, parse_formula
-from bayesvs.design.table import Table, as_table
+from bayesvs.design.reading.algebra import Expansion, Product, Products, collect, term_name
+from bayesvs.design.reading.assemble import assemble
+from bayesvs.design.reading.functions import FACTOR_MAKERS
+from bayesvs.design.reading.rows import weights_columns
+from bayesvs.design.reading.scope import adopt_vectors, check_names, columns_used
+from bayesvs.design.reading.syntax import Node, column_node, parse, parse_formula
+from bayesvs.design.reading.table import Table, as_table
 from bayesvs.design.variables import INTERCEPT, Variables
 from bayesvs.exceptions import FormulaError, listing
 

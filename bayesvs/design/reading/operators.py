@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesvs.design.columns import Factor, as_numbers
+from bayesvs.design.reading.columns import Factor, as_numbers
 from bayesvs.design.variables import MAX_COLUMNS
 
 ROWS = (pd.Series, pd.DataFrame, Factor)

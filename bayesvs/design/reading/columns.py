@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesvs.design.syntax import as_typed
-from bayesvs.design.table import Column
+from bayesvs.design.reading.syntax import as_typed
+from bayesvs.design.reading.table import Column
 from bayesvs.exceptions import DataError, DataWarning, listing, warn
 
 Level = str | int | float | bool

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Collection
 
-from bayesvs.design.syntax import unquote
+from bayesvs.design.reading.syntax import unquote
 from bayesvs.design.variables import MAX_COLUMNS
 from bayesvs.exceptions import FormulaError, did_you_mean, listing
 

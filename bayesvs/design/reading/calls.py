@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesvs.design.columns import Factor, as_numbers
-from bayesvs.design.operators import ROWS, as_pandas, as_rows, is_missing
+from bayesvs.design.reading.columns import Factor, as_numbers
+from bayesvs.design.reading.operators import ROWS, as_pandas, as_rows, is_missing
 
 # After any other function a missing value stays missing: x.between(0, 1) would turn it to False.
 _HANDLE_MISSING = {

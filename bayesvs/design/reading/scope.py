@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesvs.design.functions import CONSTANTS, FUNCTIONS
-from bayesvs.design.syntax import Node
-from bayesvs.design.table import Table
+from bayesvs.design.reading.functions import CONSTANTS, FUNCTIONS
+from bayesvs.design.reading.syntax import Node
+from bayesvs.design.reading.table import Table
 from bayesvs.exceptions import FormulaError, did_you_mean
 
 

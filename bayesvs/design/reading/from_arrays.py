@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesvs.design.assemble import assemble
-from bayesvs.design.coding import check_column_count
-from bayesvs.design.encoder import ArrayLayout, is_ones
-from bayesvs.design.names import match_term
-from bayesvs.design.rows import weights_columns
-from bayesvs.design.syntax import column_node
-from bayesvs.design.table import Table, as_array, as_table, as_vector, has_named_columns
+from bayesvs.design.reading.assemble import assemble
+from bayesvs.design.reading.coding import check_column_count
+from bayesvs.design.reading.encoder import ArrayLayout, is_ones
+from bayesvs.design.reading.names import match_term
+from bayesvs.design.reading.rows import weights_columns
+from bayesvs.design.reading.syntax import column_node
+from bayesvs.design.reading.table import Table, as_array, as_table, as_vector, has_named_columns
 from bayesvs.design.variables import INTERCEPT, MAX_COLUMNS, Variables
 from bayesvs.exceptions import DataError, FormulaError, listing
 

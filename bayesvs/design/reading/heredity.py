@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bayesvs.design.algebra import Product
-from bayesvs.design.syntax import Node
+from bayesvs.design.reading.algebra import Product
+from bayesvs.design.reading.syntax import Node
 
 
 def find_parents(products: Sequence[Product], constants: Mapping[str, Any]) -> list[list[int]]:

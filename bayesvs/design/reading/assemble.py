@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from bayesvs.design.algebra import Product, term_name
-from bayesvs.design.coding import code_terms, fill_columns, unknown_reference
-from bayesvs.design.columns import (
+from bayesvs.design.reading.algebra import Product, term_name
+from bayesvs.design.reading.coding import code_terms, fill_columns, unknown_reference
+from bayesvs.design.reading.columns import (
     Factor,
     Values,
     check_finite,
     check_meant_as_factor,
     require_numbers,
 )
-from bayesvs.design.encoder import ArrayLayout, Recipe, TableEncoder
-from bayesvs.design.expression import Memory
-from bayesvs.design.heredity import find_parents
-from bayesvs.design.rows import read_rows
-from bayesvs.design.scope import columns_used
-from bayesvs.design.syntax import Node
-from bayesvs.design.table import Table
+from bayesvs.design.reading.encoder import ArrayLayout, Recipe, TableEncoder
+from bayesvs.design.reading.expression import Memory
+from bayesvs.design.reading.heredity import find_parents
+from bayesvs.design.reading.rows import read_rows
+from bayesvs.design.reading.scope import columns_used
+from bayesvs.design.reading.syntax import Node
+from bayesvs.design.reading.table import Table
 from bayesvs.design.variables import INTERCEPT, Term, Variables
 from bayesvs.exceptions import DataError, FormulaError, listing
 
@@ -102,6 +102,8 @@ def assemble(
         treatment=names[len(flat) - 1] if treatment else None,
         weights=rows.weights,
         index=rows.index.copy(deep=True),
+        rows=rows.positions,
+        n_given=len(table),
         n_dropped=rows.n_dropped,
         encoder=TableEncoder(recipes[0], recipes[1:], blocks, layout),
     )

@@ -10,8 +10,15 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from bayesvs.design.columns import Factor, as_factor, as_level, as_numbers
-from bayesvs.design.operators import ROWS, as_pandas, elementwise, is_missing, logical, numeric
+from bayesvs.design.reading.columns import Factor, as_factor, as_level, as_numbers
+from bayesvs.design.reading.operators import (
+    ROWS,
+    as_pandas,
+    elementwise,
+    is_missing,
+    logical,
+    numeric,
+)
 from bayesvs.design.variables import MAX_COLUMNS
 from bayesvs.exceptions import DataError
 

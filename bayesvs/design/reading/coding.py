@@ -11,7 +11,7 @@ import patsy
 from patsy.contrasts import code_contrast_matrix
 from patsy.redundancy import pick_contrasts_for_term
 
-from bayesvs.design.columns import Factor, Level, Values
+from bayesvs.design.reading.columns import Factor, Level, Values
 from bayesvs.design.variables import MAX_COLUMNS
 from bayesvs.exceptions import DataError, FormulaError, listing
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesvs.design.columns import (
+from bayesvs.design.reading.columns import (
     Factor,
     Values,
     as_numbers,
@@ -16,9 +16,9 @@ from bayesvs.design.columns import (
     missing_rows,
     require_numbers,
 )
-from bayesvs.design.expression import Memory, evaluate
-from bayesvs.design.syntax import Node, column_node, parse
-from bayesvs.design.table import Table, select_rows
+from bayesvs.design.reading.expression import Memory, evaluate
+from bayesvs.design.reading.syntax import Node, column_node, parse
+from bayesvs.design.reading.table import Table, select_rows
 from bayesvs.exceptions import DataError, DataWarning, warn
 
 
@@ -29,6 +29,7 @@ class Rows(NamedTuple):
     memories: list[Memory]
     weights: np.ndarray | None
     index: pd.Index
+    positions: np.ndarray
     n_dropped: int
 
 
@@ -84,7 +85,7 @@ def read_rows(
     """Evaluate the variables, of which the first is the response, and drop rows once for all."""
     if not isinstance(missing, str) or missing not in ("drop", "raise"):
         raise DataError(f"missing must be 'drop' or 'raise', not {missing!r}.")
-    table, precisions = _present_rows(table, scope, weights, subset)
+    table, precisions, positions = _present_rows(table, scope, weights, subset)
     in_use = np.ones(len(table), bool)
     lost: dict[str, int] = {}
     suspects: set[str] = set()
@@ -145,18 +146,19 @@ def read_rows(
         if suspects and node.label in suspects and not isinstance(value, Factor):
             check_finite(value, node.label, index)
     precisions = None if precisions is None else precisions[kept].copy()
-    return Rows(ordered, memories, precisions, index, n_dropped)
+    return Rows(ordered, memories, precisions, index, positions[kept], n_dropped)
 
 
 def _present_rows(
     table: Table, scope: Mapping[str, Any], weights: Any, subset: Any
-) -> tuple[Table, np.ndarray | None]:
-    """The table and the weights, without the rows that are as if absent."""
+) -> tuple[Table, np.ndarray | None, np.ndarray]:
+    """The table, the weights and the rows' positions, without the rows that are as if absent."""
     if not len(table):
         raise DataError("The data have no rows. Check the step that loaded or filtered them.")
     precisions = None if weights is None else read_weights(weights, table, scope)
+    positions = np.arange(len(table))
     if subset is not None:
-        rows = select_rows(table, subset)
+        rows = positions = select_rows(table, subset)
         if not len(rows):
             raise DataError("subset selects no rows. Check its condition.")
         table, precisions = table.take(rows), None if precisions is None else precisions[rows]
@@ -166,8 +168,8 @@ def _present_rows(
         if not len(rows):
             raise DataError("All weights are zero, so no rows are left. Make some positive.")
         if len(rows) < len(table):
-            table, precisions = table.take(rows), precisions[rows]
-    return table, precisions
+            table, precisions, positions = table.take(rows), precisions[rows], positions[rows]
+    return table, precisions, positions
 
 
 def _describe_losses(lost: dict[str, int]) -> str:

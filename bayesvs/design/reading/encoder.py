@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesvs.design.coding import Block, Part, fill_columns
-from bayesvs.design.columns import (
+from bayesvs.design.reading.coding import Block, Part, fill_columns
+from bayesvs.design.reading.columns import (
     Factor,
     Level,
     Values,
@@ -19,12 +19,12 @@ from bayesvs.design.columns import (
     missing_rows,
     require_numbers,
 )
-from bayesvs.design.expression import Memory, evaluate
-from bayesvs.design.plain import from_plain, to_plain
-from bayesvs.design.rows import check_weights, read_weights
-from bayesvs.design.scope import columns_used
-from bayesvs.design.syntax import Node, parse, unquote
-from bayesvs.design.table import Table, as_array, as_table, has_named_columns
+from bayesvs.design.reading.expression import Memory, evaluate
+from bayesvs.design.reading.plain import from_plain, to_plain
+from bayesvs.design.reading.rows import check_weights, read_weights
+from bayesvs.design.reading.scope import columns_used
+from bayesvs.design.reading.syntax import Node, parse, unquote
+from bayesvs.design.reading.table import Table, as_array, as_table, has_named_columns
 from bayesvs.design.variables import MAX_COLUMNS, Encoder
 from bayesvs.exceptions import DataError, DataWarning, FormulaError, listing, warn
 

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
-from bayesvs.design.syntax import Node
+from bayesvs.design.reading.syntax import Node
 from bayesvs.design.variables import MAX_COLUMNS
 from bayesvs.exceptions import FormulaError
 

@@ -1,0 +1,1 @@
+"""Formulas, frames and arrays in; `Variables` out."""

@@ -1,0 +1,143 @@
+"""The Gibbs sampler of Ishwaran and Rao for their continuous bimodal prior.
+
+Two blocks are larger than theirs, which leaves the posterior as it is and mixes faster: the
+slab's share w is integrated out, and each indicator is drawn together with its tau^2.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesvs.engines.chains import Stretch
+from bayesvs.engines.gibbs import GibbsSampler, blank_stretch
+from bayesvs.engines.jit import kernel
+from bayesvs.engines.posterior import Sample
+from bayesvs.engines.primitives import (
+    Rules,
+    cholesky,
+    holds,
+    keep_draw,
+    model_size,
+    prior_log_odds,
+    toggle,
+)
+from bayesvs.engines.space import ModelSpace
+from bayesvs.priors.continuous import ContinuousSpikeSlab
+
+
+class Target(NamedTuple):
+    """``z ~ N(X beta, sigma^2 I)``, where `factor` is that of ``[X z]`` and `gram` its square."""
+
+    factor: np.ndarray
+    gram: np.ndarray
+    v0: float
+    a1: float
+    a2: float
+    noise_shape: float
+    noise_rate: float
+
+
+@kernel
+def _sweep(
+    target: Target,
+    rules: Rules,
+    rng: np.random.Generator,
+    sweeps: int,
+    every: int,
+    model: np.ndarray,
+    variances: np.ndarray,
+    sums: np.ndarray,
+    models: np.ndarray,
+    states: np.ndarray,
+    lower: np.ndarray,
+) -> None:
+    """`variances` holds each term's hypervariance and then sigma^2."""
+    n_terms, columns = len(rules.fixed), len(lower) - 1
+    beta, (size, k) = lower[columns], model_size(rules, model)
+    for done in range(sweeps):
+        precision, least = 1.0 / variances[n_terms], np.inf
+        for i in range(columns + 1):
+            for j in range(min(i + 1, columns)):
+                lower[i, j] = target.gram[i, j] * precision
+        for term in range(n_terms):
+            least = min(least, 1.0 / variances[term])
+            for j in range(rules.starts[term], rules.starts[term + 1]):
+                lower[j, j] += 1.0 / variances[term]
+        # With P = L L' and c under it, beta = L'^-1 (L^-1 c + noise).
+        cholesky(lower, columns, columns + 1, least)
+        for j in range(columns):
+            beta[j] += rng.standard_normal()
+        for j in range(columns - 1, -1, -1):
+            solved = beta[j] = beta[j] / lower[j, j]
+            for i in range(np.uint64(j)):
+                beta[i] -= solved * lower[j, i]
+
+        for term in range(n_terms):
+            width, half_square = rules.starts[term + 1] - rules.starts[term], 0.0
+            for j in range(rules.starts[term], rules.starts[term + 1]):
+                half_square += beta[j] ** 2 / 2
+            shape = target.a1 + width / 2
+            # gamma is inverse gamma, with this rate in the slab and that one in the spike.
+            slab, spike = target.a2 + half_square, target.a2 * target.v0 + half_square
+            log_odds = shape * np.log(spike / slab) - target.a1 * np.log(target.v0)
+            prob = 1.0 / (1.0 + np.exp(-log_odds - prior_log_odds(rules, model, term, size, k)))
+            in_slab = rng.random() < prob
+            if in_slab != holds(model, 0, term):
+                toggle(model, 0, term)
+                size, k = size + 2 * in_slab - 1, k + (2 * in_slab - 1) * width
+            variances[term] = (slab if in_slab else spike) / rng.standard_gamma(shape)
+            sums[term] += prob
+            mean = (prob * slab + (1 - prob) * spike) / (shape - 1)
+            sums[n_terms + term] += mean if shape > 1 else variances[term]
+
+        rss = 0.0
+        for i in range(len(target.factor)):
+            residual = target.factor[i, columns]
+            for j in range(np.uint64(i), np.uint64(columns)):
+                residual -= target.factor[i, j] * beta[j]
+            rss += residual**2
+        variances[n_terms] = (target.noise_rate + rss / 2) / rng.standard_gamma(target.noise_shape)
+        if (done + 1) % every == 0:
+            keep_draw(model, variances, models, states, done // every)
+
+
+def _run(
+    target: Target,
+    rules: Rules,
+    state: tuple,
+    sweeps: int,
+    every: int,
+    seed: np.random.SeedSequence,
+) -> Stretch:
+    rows = len(target.gram)
+    work = sweeps * (rows**3 / 6 + 40 * rows**2)
+    out = blank_stretch(state, 2 * len(rules.fixed), sweeps // every, work)
+    rng, lower = np.random.default_rng(seed), np.empty((rows, rows))
+    _sweep(target, rules, rng, sweeps, every, *out.state, out.sums, out.models, out.states, lower)
+    return out
+
+
+class BimodalSampler(GibbsSampler):
+    run = staticmethod(_run)
+
+    def __init__(self, prior: ContinuousSpikeSlab, space: ModelSpace) -> None:
+        super().__init__(prior, space)
+        design = space.design
+        # Rescaling multiplies y by sqrt(n)/s and its variance by n; dividing by sqrt(n) undoes both.
+        self.beta_unit = prior.hypervariance_unit(design)
+        self.noise_unit = self.beta_unit * design.nobs if prior.rescaled else 1.0
+        units = np.append(np.full(design.n_columns, self.beta_unit), 1.0) / self.noise_unit
+        factor = np.ascontiguousarray(design.factor * np.sqrt(units))
+        shape, rate = prior.noise_prior
+        hyperparameters = float(prior.v0), float(prior.a1), float(prior.a2)
+        self.target = Target(
+            factor, factor.T @ factor, *hyperparameters, shape + (design.dof + 1) / 2, rate
+        )
+        noise = max(design.full_rss, 1e-6 * design.null_rss) / design.dof / self.noise_unit
+        self.first_state = np.append(np.full(space.n_terms, prior.a2 / prior.a1), noise)
+
+    def prior_rows(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        variances = np.repeat(sample.states[:, :-1], self.design.widths, axis=1) * self.beta_unit
+        columns = self.design.n_columns
+        rows = np.eye(columns, columns + 1) / np.sqrt(variances)[:, :, None]
+        return rows, sample.states[:, -1] * self.noise_unit

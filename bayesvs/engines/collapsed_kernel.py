@@ -1,0 +1,301 @@
+"""Sweeps of the collapsed sampler, which moves between models with the coefficients integrated out.
+
+The chain holds an orthonormal basis of its model's columns. Row i of `basis` is
+``[w | q | a]``: the basis vector q, its inner products w with every column and with y, and the
+combination a of columns that makes it. From these, any one term's odds cost O(1), and an accepted
+move costs one pass over the data. Nothing is K x K, and no cross-product matrix is formed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from bayesvs.engines.jit import helper, kernel
+from bayesvs.engines.primitives import (
+    Rules,
+    Table,
+    cholesky,
+    holds,
+    log_marginal,
+    may_add,
+    may_drop,
+    rotate,
+    toggle,
+)
+
+# Below this share, a difference of squares has lost too many digits and is computed afresh.
+_TRUSTED = 1e-6
+# Always accepting the better of two equal models would make the chain periodic.
+_EAGERNESS = 0.95
+_REBUILD_EVERY = 64
+
+
+class Target(NamedTuple):
+    """The posterior to sample. The columns of `factor`, with their ridge, have unit norm."""
+
+    factor: np.ndarray
+    ridge: np.ndarray  # squared; empty if there is none
+    along_y: np.ndarray
+    log_factors: np.ndarray
+    min_pivots: np.ndarray
+    determinant_power: float
+    min_q: float  # a residual share below this is off the table
+
+
+class Chain(NamedTuple):
+    model: np.ndarray
+    basis: np.ndarray
+    active: np.ndarray  # the model's columns, in the order of the basis
+    left: np.ndarray  # each column's squared residual norm, and last the response's
+    along: np.ndarray  # each column's residual times the response's
+    counts: np.ndarray
+    scores: np.ndarray
+    block: np.ndarray
+    odds: np.ndarray
+
+
+SIZE, K, WORK, OVERFLOW = range(4)  # in Chain.counts
+TOO_LARGE, TOO_GOOD = 1, 2  # the ways in which a model can be off the table
+CURRENT, REST = range(2)  # in Chain.scores: log_marginal, and the rest of the log weight
+
+
+@kernel
+def sweep(
+    target: Target,
+    rules: Rules,
+    table: Table,
+    chain: Chain,
+    rng: np.random.Generator,
+    sweeps: int,
+    every: int,
+    sums: np.ndarray,
+    models: np.ndarray,
+    log_weights: np.ndarray,
+) -> None:
+    """Offer each term a flip, then try a swap; and again. Stops if a model is off the table."""
+    model, counts, n_terms = chain.model, chain.counts, len(sums)
+    for done in range(sweeps):
+        if done % _REBUILD_EVERY == 0:
+            _rebuild(target, rules, table, chain)
+        for term in range(n_terms):
+            is_in = holds(model, 0, term)
+            log_odds = _log_odds(target, rules, table, chain, term)
+            against = np.exp(-log_odds)
+            sums[term] += 1.0 / (1.0 + against)
+            if rng.random() < _EAGERNESS * min(against if is_in else 1.0 / against, 1.0):
+                _flip(target, rules, table, chain, term)
+        # At the size limit nothing can be added, so swaps have to do all the mixing.
+        for _ in range(min(counts[SIZE], 4 if counts[SIZE] == rules.max_terms else 1)):
+            _swap(target, rules, table, chain, rng.random(), rng.random())
+        counts[WORK] += 60 * n_terms
+        if counts[OVERFLOW]:
+            return
+        if (done + 1) % every == 0:
+            log_weights[done // every] = chain.scores[CURRENT] + chain.scores[REST]
+            log_weights[done // every] += rules.log_size[counts[SIZE]]
+            for word in range(len(model)):
+                models[done // every, word] = model[word]
+
+
+@helper
+def _swap(target: Target, rules: Rules, table: Table, chain: Chain, pick: float, u: float) -> None:
+    """Take out a random term, and put in one drawn from all that could take its place."""
+    n_terms, skip, gone = len(chain.odds), int(pick * chain.counts[SIZE]), -1
+    while skip >= 0:
+        gone += 1
+        skip -= holds(chain.model, 0, gone)
+    if not may_drop(rules, chain.model, gone):
+        return
+    _flip(target, rules, table, chain, gone)
+    best = -np.inf
+    for term in range(n_terms):
+        chain.odds[term] = -np.inf
+        if not holds(chain.model, 0, term):
+            chain.odds[term] = _log_gain(target, rules, table, chain, term)
+            best = max(best, chain.odds[term])
+    total, chosen = 0.0, gone
+    for term in range(n_terms):
+        total += np.exp(chain.odds[term] - best)
+        chain.odds[term] = total
+    for term in range(n_terms):
+        if chain.odds[term] > u * total:
+            chosen = term
+            break
+    _flip(target, rules, table, chain, chosen)
+
+
+@helper
+def _log_odds(target: Target, rules: Rules, table: Table, chain: Chain, term: int) -> float:
+    """The posterior log odds of the term being in, given the rest of the model."""
+    size = chain.counts[SIZE]
+    if not holds(chain.model, 0, term):
+        gain = _log_gain(target, rules, table, chain, term)
+        return gain + rules.log_size[size + 1] - rules.log_size[size] if gain > -np.inf else gain
+    if not may_drop(rules, chain.model, term):
+        return np.inf
+
+    # With b and V the term's coefficients and their block of (X'X)^-1, RSS grows by b'V^-1 b.
+    basis, block, k = chain.basis, chain.block, chain.counts[K]
+    y, width = len(chain.along), rules.starts[term + 1] - rules.starts[term]
+    first = basis.shape[1] - y + rules.starts[term]
+    for i in range(width + 1):
+        other = first + i if i < width else y
+        for j in range(min(i + 1, width)):
+            product = 0.0
+            for row in range(k):
+                product += basis[row, other] * basis[row, first + j]
+            block[i, j] = product
+    change, log_det, _ = _solve(block, width, target.determinant_power)
+    smaller = log_marginal(table, k - width, min(chain.left[y] + change, 1.0))
+    gain = chain.scores[CURRENT] - smaller + target.log_factors[term] + log_det
+    return gain + rules.log_size[size] - rules.log_size[size - 1]
+
+
+@helper
+def _log_gain(target: Target, rules: Rules, table: Table, chain: Chain, term: int) -> float:
+    """The log odds for adding the term, less the prior on sizes; -inf if it is not allowed."""
+    basis, block, k = chain.basis, chain.block, chain.counts[K]
+    if not may_add(rules, chain.model, 0, term, chain.counts[SIZE], k):
+        return -np.inf
+    first, y = rules.starts[term], len(chain.along)
+    width, rss = rules.starts[term + 1] - first, chain.left[y]
+    if k + width >= len(table.scale):
+        chain.counts[OVERFLOW] |= TOO_LARGE
+        return -np.inf
+    for i in range(width):
+        block[i, i], block[width, i] = chain.left[first + i], chain.along[first + i]
+        for j in range(i):
+            product = 0.0
+            for row in range(k):
+                product += basis[row, first + i] * basis[row, first + j]
+            block[i, j] = -product
+    change, log_det, smallest = _solve(block, width, target.determinant_power)
+    q = rss - change
+    if not (smallest > _TRUSTED and q > _TRUSTED * rss):
+        log_det = 0.0
+        for i in range(width):
+            pivot = _orthogonalize(target, chain, first + i, k + i)
+            if pivot <= target.min_pivots[first + i]:
+                return -np.inf
+            log_det += target.determinant_power * np.log(pivot)
+        q = _orthogonalize(target, chain, y, k + width)
+    if q < target.min_q:
+        chain.counts[OVERFLOW] |= TOO_GOOD
+    gain = log_marginal(table, k + width, q) - chain.scores[CURRENT]
+    return gain + target.log_factors[term] - log_det
+
+
+@helper
+def _solve(block: np.ndarray, width: int, power: float) -> tuple[float, float, float]:
+    """For S with the row c under it: ``c'S^-1 c``, ``power log|S|`` and the smallest pivot."""
+    if width == 1 and power == 0.0:
+        return block[1, 0] ** 2 / block[0, 0], 0.0, block[0, 0]
+    smallest, change, log_det = cholesky(block, width, width + 1, 1e-100), 0.0, 0.0
+    for i in range(width):
+        change += block[width, i] ** 2
+        log_det += 2.0 * power * np.log(block[i, i]) if power else 0.0
+    return change, log_det, smallest
+
+
+@helper
+def _orthogonalize(target: Target, chain: Chain, column: int, row: int) -> float:
+    """Make a basis row's q and a from the column's residual. Returns its squared norm."""
+    basis, y = chain.basis, len(chain.along)
+    q, a, end = uint64(y + 1), uint64(basis.shape[1] - y), uint64(basis.shape[1])
+    for i in range(a - q):
+        basis[row, q + i] = target.factor[i, column]
+    for i in range(a, end):
+        basis[row, i] = 0.0
+    if column < y:
+        basis[row, basis.shape[1] - y + column] = 1.0
+    norm = 1.0
+    for _ in range(3):
+        before = norm
+        for earlier in range(row):
+            along = _inner(target, basis, earlier, row)
+            for i in range(q, end):
+                basis[row, i] -= along * basis[earlier, i]
+        norm = _inner(target, basis, row, row)
+        if norm > 0.01 * before:  # Little cancelled, so the result is orthogonal enough.
+            break
+    scale = 1.0 / np.sqrt(max(norm, 1e-200))
+    for i in range(q, end):
+        basis[row, i] *= scale
+    chain.counts[WORK] += 2 * row * basis.shape[1]
+    return norm
+
+
+@helper
+def _inner(target: Target, basis: np.ndarray, one: int, other: int) -> float:
+    q, total = uint64(target.factor.shape[1]), 0.0
+    a = q + uint64(len(target.factor))
+    for i in range(q, a):
+        total += basis[one, i] * basis[other, i]
+    for i in range(uint64(len(target.ridge))):
+        total += target.ridge[i] * basis[one, a + i] * basis[other, a + i]
+    return total
+
+
+@helper
+def _flip(target: Target, rules: Rules, table: Table, chain: Chain, term: int) -> None:
+    toggle(chain.model, 0, term)
+    _update(target, rules, table, chain, term)
+
+
+@helper
+def _rebuild(target: Target, rules: Rules, table: Table, chain: Chain) -> None:
+    """Start again from the data, so that rounding errors do not pile up."""
+    chain.counts[SIZE] = chain.counts[K] = 0
+    chain.scores[CURRENT], chain.scores[REST] = log_marginal(table, chain.counts[K], 1.0), 0.0
+    chain.left[len(chain.along)] = 1.0
+    for column in range(len(chain.along)):
+        chain.left[column], chain.along[column] = 1.0, target.along_y[column]
+    for term in range(len(chain.odds)):
+        if holds(chain.model, 0, term):
+            _update(target, rules, table, chain, term)
+
+
+@helper
+def _update(target: Target, rules: Rules, table: Table, chain: Chain, term: int) -> None:
+    """Bring the basis in line with a term that has just come into the model, or left it."""
+    basis, active, counts, y = chain.basis, chain.active, chain.counts, len(chain.along)
+    sign = 1 if holds(chain.model, 0, term) else -1
+    for column in range(rules.starts[term], rules.starts[term + 1]):
+        k = counts[K]
+        if sign > 0:
+            row, active[k] = k, column
+            pivot = _orthogonalize(target, chain, column, k)
+            for j in range(uint64(y + 1)):
+                basis[row, j] = 0.0
+            for i in range(len(target.factor)):
+                weight = basis[row, y + 1 + i]
+                for j in range(uint64(min(i, y)), uint64(y + 1)):  # The factor is triangular.
+                    basis[row, j] += weight * target.factor[i, j]
+            for earlier in range(k):
+                basis[row, active[earlier]] = 0.0
+            basis[row, column] = np.sqrt(pivot)
+            counts[WORK] += target.factor.size
+        else:
+            # Rotate the column's own direction down into the last row, which then goes.
+            row, found = k - 1, False
+            for position in range(row):
+                found |= active[position] == column
+                if found:
+                    active[position] = active[position + 1]
+                    rotate(basis, position, active[position], np.int64(0), basis.shape[1])
+                basis[position, basis.shape[1] - y + column] = 0.0
+            counts[WORK] += 2 * k * basis.shape[1]
+        counts[K] += sign
+        along_y = sign * basis[row, y]
+        for j in range(uint64(y)):
+            chain.left[j] -= sign * basis[row, j] ** 2
+            chain.along[j] -= along_y * basis[row, j]
+        chain.left[y] -= along_y * basis[row, y]
+        if target.determinant_power:
+            chain.scores[REST] -= sign * np.log(max(abs(basis[row, column]), 1e-100))
+    if chain.left[y] < _TRUSTED:
+        chain.left[y] = _orthogonalize(target, chain, y, counts[K])
+    counts[SIZE] += sign
+    chain.scores[REST] += sign * target.log_factors[term]
+    chain.scores[CURRENT] = log_marginal(table, counts[K], chain.left[y])

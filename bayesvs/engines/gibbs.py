@@ -1,0 +1,113 @@
+"""What the Gibbs samplers for continuous spikes share.
+
+Every column is in every model, so a "model" is the set of terms in the slab. Given that and a
+few variances, the coefficients are normal: each kept draw is one component of their posterior.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesvs.engines import bits
+from bayesvs.engines.chains import (
+    Stopping,
+    Stretch,
+    calibrated,
+    random_model,
+    run_chains,
+    size_probabilities,
+)
+from bayesvs.engines.least_squares import Fits
+from bayesvs.engines.mixture import Components, Mixture
+from bayesvs.engines.posterior import Posterior, Sample
+from bayesvs.engines.space import ModelSpace
+from bayesvs.engines.workers import Workers
+from bayesvs.exceptions import DataError
+
+MAX_COLUMNS = 500
+
+
+class GibbsSampler(ABC):
+    """A chain's state is its model and a vector of variances, of which the last is the error's."""
+
+    #: Runs a stretch, given `target`, the rules and a task. A module's function, so that it travels.
+    run: Callable[..., Stretch]
+    target: Any
+    first_state: np.ndarray
+
+    def __init__(self, prior: Any, space: ModelSpace) -> None:
+        self.prior, self.space, self.design = prior, space, space.design
+        if self.design.n_columns > MAX_COLUMNS:
+            raise DataError(
+                f"{type(prior).__name__} takes at most {MAX_COLUMNS} candidate columns, not "
+                f"{self.design.n_columns}: each sweep factors them all. The default prior takes more."
+            )
+        self.first_batch = 256 if self.design.n_columns <= 50 else 32
+
+    @abstractmethod
+    def prior_rows(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        """For each draw, ``[A | A mean]`` where ``A'A`` is the prior precision; and sigma^2."""
+
+    def start(self, chain: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        return random_model(self.space, self.space.max_terms, rng), self.first_state
+
+    def advance(self, tasks: list[tuple], workers: Workers) -> list[Stretch]:
+        shared = self.target, self.space.rules
+        return list(workers.map(self.run, ((*shared, *task) for task in tasks)))
+
+    def single_chain(self, burn_in: int, sweeps: int, seed: int) -> Stretch:
+        """One chain of a fixed length, whose `sums` are averages."""
+        first, second, third = np.random.SeedSequence(seed).spawn(3)
+        state = self.start(0, np.random.default_rng(first))
+        state = self.run(self.target, self.space.rules, state, burn_in, burn_in, second).state
+        stretch = self.run(self.target, self.space.rules, state, sweeps, 1, third)
+        return stretch._replace(sums=stretch.sums / sweeps)
+
+    def posterior(self, stopping: Stopping, workers: Workers) -> Posterior:
+        draws, n_terms = run_chains(self, stopping, workers), self.space.n_terms
+        inclusion = np.clip(draws.means[:n_terms], 0.0, 1.0)
+        sample = calibrated(draws.models, draws.states, inclusion)
+        firsts, which = bits.distinct(sample.models)
+        shares = np.bincount(which, sample.weights)
+        order = np.argsort(-shares, kind="stable")
+        return Posterior(
+            method="mcmc",
+            inclusion=inclusion,
+            size_probs=size_probabilities(sample, n_terms),
+            entropy=float(special.entr(shares).sum()),
+            log_evidence=np.nan,
+            top_models=sample.models[firsts[order]],
+            top_log_probs=np.log(shares[order]),
+            sample=sample,
+            run=draws.run,
+            hypervariances=draws.means[n_terms:] if len(draws.means) > n_terms else None,
+        )
+
+    def mixture(self, sample: Sample, points: int) -> Mixture:
+        factor, columns = self.design.factor, self.design.n_columns
+        step, batches = max(1, 1_000_000 // factor.size // 2), []
+        for start in range(0, len(sample.weights), step):
+            part = Sample(*(values[start : start + step] for values in sample))
+            rows, sigma2 = self.prior_rows(part)
+            data = np.broadcast_to(factor, (len(rows), *factor.shape))
+            stacked = np.concatenate([data, rows * np.sqrt(sigma2)[:, None, None]], axis=1)
+            everything = np.tile(np.arange(columns), (len(rows), 1))
+            fits = Fits(np.arange(len(rows)), everything, np.linalg.qr(stacked, mode="r"))
+            dof = np.full(len(rows), np.inf)
+            batches.append(Components(part.weights, everything, *fits.solve(), sigma2, dof))
+        return Mixture(batches, columns)
+
+    def typical_k(self, sample: Sample) -> float:
+        return self.design.n_columns
+
+
+def blank_stretch(
+    state: tuple[np.ndarray, np.ndarray], n_sums: int, kept: int, work: float
+) -> Stretch:
+    """A copy of the state, and the arrays for a kernel to fill."""
+    model, variances = state[0].copy(), state[1].copy()
+    models, states = np.empty((kept, len(model)), dtype=np.int64), np.empty((kept, len(variances)))
+    return Stretch((model, variances), np.zeros(n_sums), models, states, work)

@@ -1,0 +1,232 @@
+"""Stochastic search variable selection, with the coefficients integrated out of the search.
+
+Given sigma^2, the prior is K more rows of data: ``[X / sigma; A / scale]``, where a column's
+scale is 1 in the spike and c in the slab. So each column has two versions, and flipping an
+indicator swaps one for the other in a QR decomposition. Unlike the plain Gibbs sampler, which
+must wait for a coefficient to wander into the spike, this mixes as well at any c.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64
+from scipy import special
+
+from bayesvs.engines import bits
+from bayesvs.engines.chains import Stretch
+from bayesvs.engines.gibbs import GibbsSampler, blank_stretch
+from bayesvs.engines.jit import helper, kernel
+from bayesvs.engines.posterior import Sample
+from bayesvs.engines.primitives import (
+    Rules,
+    holds,
+    keep_draw,
+    model_size,
+    prior_log_odds,
+    rotate,
+    toggle,
+)
+from bayesvs.engines.space import ModelSpace
+from bayesvs.priors.ssvs import SSVS
+
+
+class Target(NamedTuple):
+    factor: np.ndarray  # of [X, y - X mean]
+    spike_root: np.ndarray
+    slab_ratios: np.ndarray
+    dof: float
+    codes: np.ndarray  # their sum over a model's terms indexes the next three
+    noise_shape: np.ndarray
+    noise_rate: np.ndarray
+    noise_constant: np.ndarray
+
+
+class Scratch(NamedTuple):
+    stacked: np.ndarray  # the spike versions, the slab versions, and the response
+    active: np.ndarray  # the versions in use, in the order that makes them triangular
+    trial: np.ndarray
+    products: np.ndarray
+
+
+@kernel
+def _sweep(
+    target: Target,
+    rules: Rules,
+    rng: np.random.Generator,
+    sweeps: int,
+    every: int,
+    model: np.ndarray,
+    variances: np.ndarray,
+    sums: np.ndarray,
+    models: np.ndarray,
+    states: np.ndarray,
+    scratch: Scratch,
+) -> None:
+    stacked, active, columns = scratch.stacked, scratch.active, len(scratch.active)
+    beta, (size, k), code = scratch.products, model_size(rules, model), 0
+    for term in range(len(sums)):
+        code += target.codes[term] * holds(model, 0, term)
+    for done in range(sweeps):
+        sigma2 = variances[0]
+        _stack(target, rules, model, 1.0 / np.sqrt(sigma2), scratch)
+        for term in range(len(sums)):
+            first, is_in = rules.starts[term], holds(model, 0, term)
+            width = rules.starts[term + 1] - first
+            # The terms go round: this one stands first, and is rotated to the end.
+            for _ in range(width):
+                moved = active[0]
+                for row in range(columns - 1):
+                    active[row] = active[row + 1]
+                    rotate(stacked, row, active[row], np.int64(0), stacked.shape[1])
+                active[columns - 1] = moved
+
+            log_odds = prior_log_odds(rules, model, term, size, k)
+            if abs(log_odds) < np.inf:
+                without = code - target.codes[term] * is_in
+                for slab in range(2):
+                    index, log_scale = without + target.codes[term] * slab, np.log(sigma2)
+                    score = _log_density(scratch, first + slab * columns, width)
+                    score += target.noise_constant[index] - target.noise_shape[index] * log_scale
+                    log_odds += (2 * slab - 1) * (score - target.noise_rate[index] / sigma2)
+                log_odds -= width * np.log(target.slab_ratios[first])
+            prob = 1.0 / (1.0 + np.exp(-log_odds))
+            sums[term] += prob
+            if (rng.random() < prob) != is_in:
+                toggle(model, 0, term)
+                sign = 1 - 2 * is_in
+                size, k, code = size + sign, k + sign * width, code + sign * target.codes[term]
+                for row in range(columns - width, columns):
+                    active[row] += sign * columns
+                    _reflect(scratch, row)
+
+        for i in range(columns - 1, -1, -1):
+            value = stacked[i, 2 * columns] + rng.standard_normal()
+            for j in range(i + 1, columns):
+                value -= stacked[i, active[j]] * beta[j]
+            beta[i] = value / stacked[i, active[i]]
+        rss = 0.0
+        for i in range(len(target.factor)):
+            residual = target.factor[i, columns]
+            for j in range(i, columns):
+                residual -= target.factor[i, j] * beta[j]
+            rss += residual**2
+        shape = target.noise_shape[code] + target.dof / 2
+        variances[0] = (target.noise_rate[code] + rss / 2) / rng.standard_gamma(shape)
+        if (done + 1) % every == 0:
+            keep_draw(model, variances, models, states, done // every)
+
+
+@helper
+def _stack(target: Target, rules: Rules, model: np.ndarray, scale: float, scratch: Scratch) -> None:
+    """Lay out both versions of every column, and make the model's own triangular."""
+    stacked, columns, rows = scratch.stacked, len(scratch.active), len(target.factor)
+    for i in range(rows + columns):
+        for j in range(columns):
+            value = target.factor[i, j] * scale if i < rows else target.spike_root[i - rows, j]
+            stacked[i, j] = value
+            stacked[i, columns + j] = value if i < rows else value / target.slab_ratios[j]
+        stacked[i, 2 * columns] = target.factor[i, columns] * scale if i < rows else 0.0
+    for term in range(len(rules.fixed)):
+        for j in range(rules.starts[term], rules.starts[term + 1]):
+            scratch.active[j] = j + columns * holds(model, 0, term)
+            _reflect(scratch, j)
+
+
+@helper
+def _reflect(scratch: Scratch, row: int) -> None:
+    """The Householder reflection that zeroes the active column of this row below it."""
+    stacked, products, column = scratch.stacked, scratch.products, scratch.active[row]
+    width = uint64(stacked.shape[1])
+    for j in range(width):
+        products[j] = 0.0
+    for i in range(row, len(stacked)):
+        entry = stacked[i, column]
+        for j in range(width * uint64(entry != 0.0)):
+            products[j] += entry * stacked[i, j]
+    pivot = -np.copysign(np.sqrt(products[column]), stacked[row, column])
+    lead = stacked[row, column] - pivot
+    inverse = 1.0 / (pivot * lead)
+    for j in range(width):
+        products[j] = (products[j] - pivot * stacked[row, j]) * inverse
+    for i in range(row, len(stacked)):
+        entry = lead if i == row else stacked[i, column]
+        for j in range(width * uint64(entry != 0.0)):
+            stacked[i, j] += entry * products[j]
+        stacked[i, column] = pivot if i == row else 0.0
+
+
+@helper
+def _log_density(scratch: Scratch, first: int, width: int) -> float:
+    """``-log|R| - RSS / 2``, as far as it depends on the last columns being those from `first`."""
+    stacked, trial, top = scratch.stacked, scratch.trial, len(scratch.active) - width
+    rows, total = len(stacked) - top, 0.0
+    for j in range(width + 1):
+        for i in range(rows):
+            trial[j, i] = stacked[top + i, first + j if j < width else stacked.shape[1] - 1]
+        for earlier in range(j + 1):
+            product = 0.0
+            for i in range(uint64(rows)):
+                product += trial[earlier, i] * trial[j, i]
+            if earlier < j:
+                for i in range(uint64(rows)):
+                    trial[j, i] -= product / trial[earlier, rows] * trial[earlier, i]
+            else:
+                trial[j, rows] = product
+                total -= (np.log(product) if j < width else product) / 2
+    return total
+
+
+def _run(
+    target: Target,
+    rules: Rules,
+    state: tuple,
+    sweeps: int,
+    every: int,
+    seed: np.random.SeedSequence,
+) -> Stretch:
+    columns = len(target.spike_root)
+    rows = len(target.factor) + columns
+    work = sweeps * (12 * columns**3 + 100 * columns**2)
+    out = blank_stretch(state, len(rules.fixed), sweeps // every, work)
+    scratch = Scratch(
+        stacked=np.empty((rows, 2 * columns + 1)),
+        active=np.empty(columns, dtype=np.int64),
+        trial=np.empty((np.diff(rules.starts).max() + 1, rows + 1)),
+        products=np.empty(2 * columns + 1),
+    )
+    rng = np.random.default_rng(seed)
+    _sweep(target, rules, rng, sweeps, every, *out.state, out.sums, out.models, out.states, scratch)
+    return out
+
+
+class SSVSSampler(GibbsSampler):
+    run = staticmethod(_run)
+
+    def __init__(self, prior: SSVS, space: ModelSpace) -> None:
+        super().__init__(prior, space)
+        design = space.design
+        self.mean = prior.prior_mean(design)
+        factor = np.array(design.factor, order="C")
+        factor[:, -1] -= factor[:, :-1] @ self.mean
+        codes, nu, lam = prior.noise_prior(design)
+        shape, rate = nu / 2, nu * lam / 2
+        self.target = Target(
+            factor=factor,
+            spike_root=np.ascontiguousarray(prior.spike_root(design)),
+            slab_ratios=prior.slab_ratios(design),
+            dof=float(design.dof),
+            codes=codes.astype(np.int64),
+            noise_shape=shape,
+            noise_rate=rate,
+            noise_constant=special.xlogy(shape, rate) - special.gammaln(shape + (shape == 0)),
+        )
+        self.first_state = np.array([max(design.full_rss, 1e-6 * design.null_rss) / design.dof])
+
+    def prior_rows(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        in_slab = np.zeros((len(sample.models), self.space.n_terms), dtype=bool)
+        in_slab[bits.members(sample.models)] = True
+        scales = np.where(
+            np.repeat(in_slab, self.design.widths, axis=1), self.target.slab_ratios, 1
+        )
+        rows = self.target.spike_root / scales[:, None, :]
+        return np.concatenate([rows, (rows @ self.mean)[..., None]], axis=2), sample.states[:, 0]

@@ -1,0 +1,60 @@
+"""What the walk over the tree of models reads and writes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Plan(NamedTuple):
+    """One subtree to walk. Its first arrays have an entry for each level, which is a term."""
+
+    terms: np.ndarray
+    left: np.ndarray  # columns still to be decided
+    log_factors: np.ndarray
+    guarded: np.ndarray  # whether taking the term can break a rule
+    sifted: np.ndarray  # whether to look for lanes that need not go on
+    best_gain: np.ndarray  # a bound on the log factors from this level on
+    n_forced: int  # the first levels take their term without branching
+    min_pivots: np.ndarray  # by column
+    uses_determinant: bool
+    shrinkage: float  # where the table has none; the moments are then divided by its square
+    variance_scale: np.ndarray  # by k
+    known_variance: float
+    reference: float  # the log weight that counts as 1
+    floor: float  # the log weight below which a model is negligible
+    capacity: int
+
+
+class Work(NamedTuple):
+    """Scratch space, with the lane as its last axis. Children that take turns get a new frame."""
+
+    factor: np.ndarray  # a frame's rows start at bases[frame]; those before the first are scratch
+    second: np.ndarray
+    bases: np.ndarray
+    first: np.ndarray  # by frame and column
+    mass: np.ndarray  # by frame: the weight, that times the noise, then that of each later term
+    origins: np.ndarray  # by frame: the lanes that sifting passes on
+    counts: np.ndarray  # by slot: the terms taken, times 2^32, plus the columns taken
+    offsets: np.ndarray  # by slot: the log factors so far, or -inf for a lane that broke a rule
+    models: np.ndarray  # by slot
+    leaf: np.ndarray
+    agenda: np.ndarray
+
+
+class Tally(NamedTuple):
+    """What the walk adds up. Weights are relative to ``exp(plan.reference)``."""
+
+    sums: np.ndarray  # by quantity and lane, as are the next three
+    inclusion: np.ndarray  # by level
+    joint: np.ndarray  # by level and later level; empty unless wanted
+    by_size: np.ndarray
+    top_scores: np.ndarray  # a heap, with the worst first
+    top_models: np.ndarray
+    sampling: np.ndarray
+    sample_weights: np.ndarray
+    sample_models: np.ndarray
+
+
+TOTAL, SCORE, SIGMA2, LATEST, BEST = range(5)  # in Tally.sums
+STEP, CARRY, SAMPLED, SEEN = range(4)  # in Tally.sampling
+COLUMNS = 2**32 - 1  # the part of Work.counts that counts columns

@@ -1,0 +1,392 @@
+"""The numbers that a fit gives. `BayesVarSelResults` adds the ways to show and keep them."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from bayesvs.arguments import check_choice, check_count, seed_from
+from bayesvs.engines.chains import Stopping
+from bayesvs.engines.counting import PriorSummary, summarize_prior
+from bayesvs.engines.posterior import Posterior, Sample
+from bayesvs.engines.problem import Problem
+from bayesvs.engines.workers import Workers
+from bayesvs.exceptions import DataError
+from bayesvs.priors import ModelPrior, Prior
+from bayesvs.results import jointness
+from bayesvs.results.coefficients import Coefficients
+from bayesvs.results.loo import leave_one_out
+from bayesvs.results.prediction import Prediction
+from bayesvs.results.selected import SelectedModel, least_squares_table, model_table
+from bayesvs.results.selection import Selection
+
+Estimator = Literal["bma", "hpm", "median"]
+_MAX_LISTED = 2**20
+_MAX_COMPLETE_LOO = 2**14
+# Models in the mixture that gives intervals their shape. More are needed where they differ more.
+_FEW, _MANY, _ALL = 600, 3000, 100_000
+
+
+class ModelAverage:
+    def __init__(
+        self,
+        model: Any,
+        prior: Prior,
+        model_prior: ModelPrior | None,
+        problem: Problem,
+        posterior: Posterior,
+        workers: Workers,
+        treatment_probs: pd.Series | None,
+    ) -> None:
+        self.treatment_probs = treatment_probs
+        self.model, self.prior, self.model_prior = model, prior, model_prior
+        self._problem, self._posterior, self._design = problem, posterior, problem.design
+        # An executor may be closed by the time that something is computed on first use.
+        self._workers = Workers(workers.n_jobs, None, workers.progress)
+
+    def __reduce__(self) -> tuple:
+        parts = self.prior, self.model_prior, self._problem, self._posterior, self._workers
+        return type(self), (self.model, *parts, self.treatment_probs)
+
+    # How it was fitted
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows in use."""
+        return self._design.nobs
+
+    @property
+    def method(self) -> str:
+        """The engine: "enumerate", "closed-form" or "mcmc"."""
+        return self._posterior.method
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit is exact, or the sampler reached `mcse`."""
+        return self._posterior.run is None or self._posterior.run.converged
+
+    @property
+    def seed(self) -> int | None:
+        """The `rng` that repeats a sampled fit."""
+        return self._posterior.run.seed if self._posterior.run else None
+
+    @property
+    def n_models(self) -> int:
+        """The number of allowed models."""
+        return self._problem.count[0]
+
+    @property
+    def fitted_prior(self) -> Prior:
+        """The prior, with whatever it estimates from the data filled in."""
+        return self._problem.prior
+
+    @property
+    def hypervariances(self) -> pd.Series | None:
+        """By term: as used by `SpikeSlab`, or their posterior means under `ContinuousSpikeSlab`."""
+        values = self._posterior.hypervariances
+        values = self.fitted_prior.hypervariances(self._design) if values is None else values
+        return None if values is None else self._by_term(values, "hypervariance", np.nan)
+
+    # Which terms
+
+    @property
+    def inclusion_probs(self) -> pd.Series:
+        """The posterior probability that each candidate term is in the model."""
+        return self._by_term(self._posterior.inclusion, "inclusion_prob")
+
+    @property
+    def prior_inclusion_probs(self) -> pd.Series:
+        """The same under the model prior, renormalised over the allowed models."""
+        return self._by_term(self._prior_summary.inclusion, "prior_prob")
+
+    @property
+    def inclusion_mcse(self) -> pd.Series:
+        """The Monte Carlo standard errors of `inclusion_probs`; 0 for an exact fit."""
+        run = self._posterior.run
+        return self._by_term(run.mcse if run else np.zeros(len(self._design.terms)), "mcse")
+
+    @property
+    def size_probs(self) -> pd.Series:
+        """The posterior probability of each number of candidate terms."""
+        return self._by_size(self._posterior.size_probs)
+
+    @property
+    def prior_size_probs(self) -> pd.Series:
+        """The prior probability of each number of candidate terms."""
+        return self._by_size(self._prior_summary.size_probs)
+
+    @property
+    def expected_size(self) -> float:
+        """The posterior mean of the number of candidate terms."""
+        return float(self._posterior.size_probs @ np.arange(len(self._posterior.size_probs)))
+
+    @property
+    def entropy(self) -> float:
+        """Of the posterior over models, in nats: the log of an effective number of models."""
+        return self._posterior.entropy
+
+    @property
+    def joint_inclusion_probs(self) -> pd.DataFrame:
+        """The posterior probability that both of two terms are in the model."""
+        terms, candidates = list(self._design.terms), list(self._design.candidates)
+        joint = pd.DataFrame(self._joint, terms, terms)
+        return joint.reindex(index=candidates, columns=candidates, fill_value=0.0).copy()
+
+    def jointness(self, by: str = "doppelhofer_weeks") -> pd.DataFrame:
+        """Every pair of terms, from complements down to substitutes.
+
+        Parameters
+        ----------
+        by : "doppelhofer_weeks" or "ley_steel"
+            The measure to rank by. The first is the log odds ratio of the two inclusions, which
+            is 0 under independence. The second is P(both) / P(exactly one).
+        """
+        check_choice("by", by, jointness.MEASURES)
+        return jointness.ranked_pairs(self.joint_inclusion_probs, by)
+
+    # Coefficients
+
+    @property
+    def params(self) -> pd.Series:
+        """The posterior means of the coefficients, averaged over all models."""
+        return pd.Series(self._coefficients.mean_and_sd[0].copy(), self._coefficients.names)
+
+    @property
+    def bse(self) -> pd.Series:
+        """Their posterior sds, which include the uncertainty about the model."""
+        return pd.Series(self._coefficients.mean_and_sd[1].copy(), self._coefficients.names)
+
+    @property
+    def scale(self) -> float:
+        """The posterior mean of the error variance."""
+        return float(self._coefficients.moments.sigma2)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The posterior covariance of the coefficients."""
+        names = self._coefficients.names
+        return pd.DataFrame(self._coefficients.cov(), names, names)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Equal-tailed credible intervals, with the spike at zero counted."""
+        return pd.DataFrame(self._intervals(alpha)[:2].T.copy(), self._coefficients.names)
+
+    @property
+    def sign_probs(self) -> pd.Series:
+        """The probability that each coefficient is positive, given that its term is included."""
+        return pd.Series(
+            self._usual_intervals[2].copy(), self._coefficients.names, name="sign_prob"
+        )
+
+    def sample(self, size: int = 1000, rng: Any = None, sigma2: bool = False) -> pd.DataFrame:
+        """Posterior draws of the coefficients and, with `sigma2`, of the error variance."""
+        check_count("size", size)
+        mixture = self._problem.mixture(self._posterior.sample, _ALL)
+        coefficients = Coefficients(self._design, self._coefficients.moments, lambda: mixture)
+        draws, variances = coefficients.draw(size, np.random.default_rng(seed_from(rng)))
+        frame = pd.DataFrame(draws, columns=coefficients.names)
+        if sigma2:
+            frame.insert(frame.shape[1], "sigma2", variances, allow_duplicates=True)
+        return frame
+
+    # Single models
+
+    @cached_property
+    def hpm(self) -> SelectedModel:
+        """The highest posterior model."""
+        return self._selection.highest()
+
+    @cached_property
+    def median_model(self) -> SelectedModel:
+        """The terms with an inclusion probability of at least one half."""
+        return self._selection.median()
+
+    @cached_property
+    def aic_model(self) -> SelectedModel:
+        """The allowed model with the lowest AIC."""
+        return self._selection.by_information(2.0)
+
+    @cached_property
+    def bic_model(self) -> SelectedModel:
+        """The allowed model with the lowest BIC."""
+        return self._selection.by_information(np.log(self.nobs))
+
+    def zcut_model(self, alpha: float = 0.10) -> SelectedModel:
+        """The terms whose rescaled posterior mean is at least the normal 1 - alpha/2 quantile."""
+        return self._selection.zcut(self._coefficients.moments.mean, alpha)
+
+    def submodel(self, terms: Iterable[str] | str) -> SelectedModel:
+        """The model with these candidate terms."""
+        return self._selection.named(terms)
+
+    def top_models(self, n: int = 10) -> pd.DataFrame:
+        """The most probable models. ``attrs["share"]`` is the share of the posterior they hold."""
+        table = model_table(self._problem, self._posterior, self._top(n))
+        columns = "terms", "size", "prob", "log_bayes_factor", "rsquared", "aic", "bic"
+        frame = pd.DataFrame({name: table[name] for name in columns})
+        frame.attrs["share"] = float(np.minimum(table["prob"].sum(), 1.0))
+        return frame
+
+    def best_subsets(self) -> pd.DataFrame:
+        """The allowed model of least RSS for each size from 1 up.
+
+        ``attrs["exact"]`` says whether they are proven best, or the best that were found.
+        """
+        found, design = self._selection.thorough_subsets, self._design
+        order = np.lexsort((found.shares, found.sizes))
+        firsts = order[np.unique(found.sizes[order], return_index=True)[1]]
+        table = least_squares_table(design, found.models[firsts[1:]])
+        left = design.dof - design.rank
+        variance = design.full_rss / left if left > 0 and design.full_rss > 0 else np.nan
+        table["cp"] = table["rss"] / variance - design.nobs + 2 * table["parameters"]
+        columns = "size", "terms", "rss", "rsquared", "cp", "aic", "bic"
+        frame = pd.DataFrame({name: table[name] for name in columns})
+        frame.attrs["exact"] = found.exact
+        return frame
+
+    # Prediction
+
+    def predict(self, new: Any = None, estimator: Estimator = "bma") -> pd.Series:
+        """Posterior means at new rows, or at the rows in use: averaged, or from one model."""
+        return self.get_prediction(new, estimator=estimator).predicted_mean.rename(None)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The model-averaged fit at the rows in use."""
+        return self.predict()
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less `fittedvalues`."""
+        return self._design.variables.endog - self.fittedvalues
+
+    def get_prediction(
+        self, new: Any = None, weights: Any = None, estimator: Estimator = "bma"
+    ) -> Prediction:
+        """Predictions with sds and intervals.
+
+        Parameters
+        ----------
+        new : DataFrame or array_like, optional
+            The rows to predict; by default those in use.
+        weights : float, str or array_like, optional
+            The new observations' precision weights; by default 1, or those of the rows in use.
+        estimator : "bma", "hpm" or "median"
+        """
+        variables = self._design.variables
+        exog, index = (
+            (variables.exog, variables.index) if new is None else variables.encoder.exog(new)
+        )
+        if new is None and weights is None and variables.weights is not None:
+            precisions = variables.weights
+        else:
+            rows = pd.DataFrame(exog, index) if new is None else new
+            precisions = (
+                np.ones(len(exog)) if weights is None else variables.encoder.weights(rows, weights)
+            )
+        return Prediction(self._estimator(estimator), exog, index, precisions)
+
+    def log_score(self, new: Any, weights: Any = None, estimator: Estimator = "bma") -> float:
+        """The mean log predictive density of the complete rows of `new`. Higher is better."""
+        prediction = self.get_prediction(new, weights, estimator)
+        scores = prediction.score(self._design.variables.encoder.endog(new))["log_density"]
+        if scores.isna().all():
+            raise DataError("No row of the new data is complete. Pass rows with no missing values.")
+        return float(scores.mean())
+
+    def loo(self) -> pd.DataFrame:
+        """Leave-one-out checks for each row, with the prior held fixed.
+
+        Returns
+        -------
+        DataFrame
+            Predicting the row from all others: its density ``cpo`` and ``log_cpo``, the
+            ``residual``, the mean squared error ``mse``, and its place ``pit`` in the
+            distribution. They are NaN for a row that alone decides a coefficient.
+        """
+        sample = self._posterior.sample
+        # A model that is improbable only because of one row matters when that row is left out.
+        if self._posterior.run is None and self.n_models <= _MAX_COMPLETE_LOO:
+            whole = self._again(n_top=self.n_models)
+            sample = Sample.of(whole.top_models, np.exp(np.maximum(whole.top_log_probs, -600)))
+        count = int(np.clip(2e7 / self.nobs, 200, _MAX_COMPLETE_LOO))
+        return leave_one_out(self._design, self._problem.mixture(sample, count))
+
+    # Computed on first use
+
+    @cached_property
+    def _selection(self) -> Selection:
+        return Selection(self._problem, self._posterior)
+
+    @cached_property
+    def _prior_summary(self) -> PriorSummary:
+        summary = summarize_prior(self._problem.space)
+        return (
+            summary if self.prior.has_prior_probs else PriorSummary(*(p * np.nan for p in summary))
+        )
+
+    @cached_property
+    def _coefficients(self) -> Coefficients:
+        problem, sample = self._problem, self._posterior.sample
+        moments = self._posterior.moments or problem.mixture(sample, _ALL).moments
+        count = _FEW if self.n_models <= 2**14 and self._posterior.run is None else _MANY
+        return Coefficients(self._design, moments, lambda: problem.mixture(sample, count))
+
+    @cached_property
+    def _predictor(self) -> Coefficients:
+        problem, sample = self._problem, self._posterior.sample
+        return Coefficients(
+            self._design, self._coefficients.moments, lambda: problem.mixture(sample, _FEW)
+        )
+
+    def _estimator(self, name: str) -> Coefficients:
+        check_choice("estimator", name, ("bma", "hpm", "median"))
+        if name == "bma":
+            return self._predictor
+        return (self.hpm if name == "hpm" else self.median_model)._coefficients
+
+    @cached_property
+    def _usual_intervals(self) -> np.ndarray:
+        return self._coefficients.intervals_and_signs(0.05)
+
+    def _intervals(self, alpha: float) -> np.ndarray:
+        return (
+            self._usual_intervals
+            if alpha == 0.05
+            else self._coefficients.intervals_and_signs(alpha)
+        )
+
+    @cached_property
+    def _joint(self) -> np.ndarray:
+        if len(self._design.terms) > jointness.MAX_TERMS:
+            raise ValueError(
+                f"Joint probabilities take at most {jointness.MAX_TERMS:,} terms, not "
+                f"{len(self._design.terms):,}. Fit again with the most probable terms."
+            )
+        joint = None if self._posterior.run else self._again(joint=True).joint
+        return jointness.sampled_joint(self._posterior) if joint is None else joint
+
+    def _top(self, n: int) -> np.ndarray:
+        check_count("n", n)
+        known, n = self._selection.top[0], min(n, self.n_models)
+        if n <= len(known) or self._posterior.run:
+            return known[:n]
+        if n > _MAX_LISTED:
+            raise ValueError(f"n must be at most {_MAX_LISTED:,}, not {n:,}.")
+        return self._again(n_top=max(n, 101)).top_models[:n]
+
+    def _again(self, **wanted: Any) -> Posterior:
+        """Repeat an exact fit, to collect something that the first pass did not keep."""
+        method = "enumerate" if self.method == "enumerate" else "auto"
+        return self._problem.solve(method, Stopping(), self._workers, **wanted)
+
+    def _by_term(self, values: np.ndarray, name: str, idle: float = 0.0) -> pd.Series:
+        design = self._design
+        series = pd.Series(values.copy(), list(design.terms), name=name)
+        if len(design.terms) == len(design.candidates):
+            return series
+        return series.reindex(list(design.candidates), fill_value=idle)
+
+    def _by_size(self, probs: np.ndarray) -> pd.Series:
+        return pd.Series(probs.copy(), pd.RangeIndex(len(probs), name="size"), name="prob")

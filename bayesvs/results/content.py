@@ -1,0 +1,169 @@
+"""Gather what a fit's summary says."""
+
+import numpy as np
+import pandas as pd
+
+from bayesvs.design.design import Design
+from bayesvs.engines.problem import describe_count
+from bayesvs.exceptions import listing
+from bayesvs.report.content import FitContent
+from bayesvs.results.averaging import ModelAverage
+from bayesvs.results.full_model import full_model
+from bayesvs.results.selected import model_table
+
+_METHODS = {"enumerate": "exact, enumeration", "closed-form": "exact, closed form", "mcmc": "MCMC"}
+_TOP_MODELS = 5
+
+
+def coefficient_table(results: ModelAverage, alpha: float) -> pd.DataFrame:
+    """A row for each column, and for each principal component that is selected among."""
+    design, variables = results._design, results._design.variables
+    rows = [
+        (variables.column_names[column], term.name, _role(design, term.name, column))
+        for term in (*variables.flat_terms, *variables.terms)
+        for column in term.columns
+    ]
+    estimates = np.vstack([results._coefficients.mean_and_sd, results._intervals(alpha)])
+    if design.orthogonalize:
+        rows = [(name, name if role == "candidate" else term, role) for name, term, role in rows]
+    shown = {term for _, term, role in rows if role == "candidate"}
+    rows += [(name, name, "candidate") for name in design.candidates if name not in shown]
+    estimates = np.pad(
+        estimates, [(0, 0), (0, len(rows) - estimates.shape[1])], constant_values=np.nan
+    )
+
+    names, terms, roles = zip(*rows, strict=True)
+    # Past the terms in use stand those that were set aside, then rows that are no candidates.
+    places = dict.fromkeys(design.candidates, -2) | design.positions
+    where = [places.get(term, -1) if role == "candidate" else -1 for _, term, role in rows]
+    columns = {"term": terms, "role": roles}
+    for name, probs in [
+        ("prior_prob", results._prior_summary.inclusion),
+        ("inclusion_prob", results._posterior.inclusion),
+    ]:
+        columns[name] = np.append(probs, [0.0, np.nan])[where]
+    columns |= zip(("mean", "sd", "ci_lower", "ci_upper", "sign_prob"), estimates, strict=True)
+    return pd.DataFrame(columns, list(names))
+
+
+def _role(design: Design, term: str, column: int) -> str:
+    variables = design.variables
+    if column >= variables.n_flat:
+        return "candidate"
+    if column == 0 and variables.has_intercept:
+        return "intercept"
+    return "treatment" if term == variables.treatment else "always"
+
+
+def fit_content(results: ModelAverage, alpha: float) -> FitContent:
+    chosen = {
+        "HPM": results.hpm,
+        "Median": results.median_model,
+        "AIC": results.aic_model,
+        "BIC": results.bic_model,
+    }
+    if results.prior.is_rescaled:
+        chosen["Zcut"] = results.zcut_model()
+    # One batch of fits serves both tables.
+    top = results._selection.top[0][:_TOP_MODELS]
+    models = np.vstack([*(model._model for model in chosen.values()), top])
+    table = model_table(results._problem, results._posterior, models)
+    selected = {name: values[: len(chosen)] for name, values in table.items()}
+    selected["exact"] = [model.exact for model in chosen.values()]
+    skips = [
+        f"The {label} model leaves out {listing(model.skipped)}, which qualified but would break "
+        "heredity, rank or the size limit."
+        for label, model in chosen.items()
+        if model.skipped
+    ]
+    return FitContent(
+        facts=_facts(results),
+        long_facts={
+            "Prior": _describe(results.prior),
+            "Model prior": _describe(results.model_prior or "the prior's own"),
+        },
+        coefficients=coefficient_table(results, alpha),
+        alpha=alpha,
+        effect=_effect(results, alpha),
+        selected=pd.DataFrame(selected, list(chosen)),
+        top=pd.DataFrame({name: values[len(chosen) :] for name, values in table.items()}),
+        notes=(*skips, *_notes(results)),
+    )
+
+
+def _describe(prior: object) -> str:
+    """A prior's repr, with long mappings and matrices cut short."""
+    text = str(prior)
+    return text if len(text) <= 120 else text[:100].rsplit(",", 1)[0] + ", ...)"
+
+
+def _facts(results: ModelAverage) -> dict[str, str]:
+    design, run = results._design, results._posterior.run
+    count, is_exact = results._problem.count
+    facts = {
+        "Dep. Variable": design.variables.response,
+        "No. Observations": f"{design.nobs:,}",
+        "Rows dropped": f"{design.variables.n_dropped:,}",
+        "Candidate terms": f"{len(design.terms):,}",
+    }
+    if design.variables.weights is not None:
+        facts["Weights"] = "precision"
+    facts |= {
+        "Method": _METHODS[results.method],
+        "No. Models": ("" if is_exact else "< ") + describe_count(count),
+        "Expected size": f"{results.expected_size:.2f}",
+        "Residual sd": f"{np.sqrt(results.scale):.4g}",
+    }
+    if run is not None:
+        facts |= {
+            "Sweeps": f"{run.chains} x {run.sweeps_trace[-1]:,}",
+            "Max. MC error": f"{run.mcse.max():.4f}",
+            "Converged": "yes" if run.converged else "NO",
+            "Seed": str(run.seed),
+        }
+    return facts
+
+
+def _effect(results: ModelAverage, alpha: float) -> pd.DataFrame | None:
+    design = results._design
+    if design.variables.treatment is None:
+        return None
+    columns = list(design.variables.flat_terms[-1].columns)
+    estimates = {"Model average": (results._coefficients, results._intervals(alpha))}
+    if (full := full_model(design)) is not None:
+        estimates["Full model (OLS)"] = full, full.intervals_and_signs(alpha)
+    rows = {}
+    for column in columns:
+        for label, (coefficients, intervals) in estimates.items():
+            mean, sd = coefficients.mean_and_sd[:, column]
+            # The classical standard error is the Student-t's scale, not its sd.
+            sd /= np.sqrt(coefficients.mixture.inflation[0]) if coefficients is full else 1.0
+            rows[f"{coefficients.names[column]}: {label}"] = mean, sd, *intervals[:2, column]
+    return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "ci_lower", "ci_upper"])
+
+
+def _notes(results: ModelAverage) -> list[str]:
+    design, problem, notes = results._design, results._problem, []
+    if design.orthogonalize:
+        notes.append(
+            f"The candidates were orthogonalized ({design.orthogonalize}). Probabilities and "
+            "models are those of the new columns; coefficients are those of the original ones."
+        )
+    if problem.allowed.max_columns < design.n_columns:
+        notes.append(
+            f"With {design.nobs} rows, a model may hold at most {problem.allowed.max_columns} of "
+            f"the {design.n_columns:,} candidate columns."
+        )
+    if problem.max_size is not None and problem.max_size < len(design.terms):
+        notes.append(f"max_size limits the models to {problem.max_size} terms.")
+    if design.conflicts:
+        notes.append("Some candidates are linearly dependent; no model holds all of such a set.")
+    if results.treatment_probs is not None:
+        notes.append("Controls that predict the treatment have a higher prior probability.")
+    if problem.prior is not results.prior and problem.prior != results.prior:
+        notes.append(f"Fitted as {_describe(problem.prior)}.")
+    if problem.is_marginal and np.isnan(results._posterior.log_evidence):
+        notes.append("The posterior is too diffuse to estimate single models' probabilities.")
+    if results.prior.has_prior_probs and np.isnan(results._prior_summary.inclusion).any():
+        notes.append("The heredity rules are too many to work out the prior probabilities.")
+    return notes

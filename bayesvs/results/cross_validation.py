@@ -1,0 +1,61 @@
+"""Compare the model average with single models on rows that the fit has not seen."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesvs.design.variables import Variables
+from bayesvs.engines.workers import Workers
+from bayesvs.results.averaging import ModelAverage
+from bayesvs.results.full_model import full_model
+from bayesvs.results.prediction import Prediction
+
+ESTIMATORS = ("bma", "hpm", "median", "full")
+
+
+def cross_validate(
+    variables: Variables,
+    fit: Callable[[Variables], ModelAverage],
+    folds: int,
+    seed: int,
+    workers: Workers,
+) -> pd.DataFrame:
+    n = len(variables.endog)
+    weights = np.ones(n) if variables.weights is None else variables.weights
+    fold_of = np.random.default_rng(seed).permutation(n) % folds
+    errors, log_densities, places = np.full((3, len(ESTIMATORS), n), np.nan)
+    with workers.bar("Cross-validating") as report:
+        for fold in range(folds):
+            test = fold_of == fold
+            results = fit(_rows(variables, ~test))
+            for row, name in enumerate(ESTIMATORS):
+                fitted = full_model(results._design) if name == "full" else results._estimator(name)
+                if fitted is None:
+                    continue
+                rows = variables.exog[test], variables.index[test], weights[test]
+                prediction, observed = Prediction(fitted, *rows), variables.endog[test]
+                errors[row, test] = observed - prediction.predicted_mean.to_numpy()
+                log_densities[row, test], places[row, test] = (
+                    prediction.score(observed).to_numpy().T
+                )
+            report((fold + 1) / folds)
+    covered = np.where(np.isnan(places), np.nan, np.abs(places - 0.5) <= 0.475)
+    scores = {
+        "rmse": np.sqrt(errors**2 @ weights / weights.sum()),
+        "coverage": covered.mean(axis=1),
+        "log_score": log_densities.mean(axis=1),
+    }
+    return pd.DataFrame(scores, pd.Index(ESTIMATORS, name="estimator"))
+
+
+def _rows(variables: Variables, kept: np.ndarray) -> Variables:
+    return replace(
+        variables,
+        endog=variables.endog[kept],
+        exog=variables.exog[kept],
+        weights=None if variables.weights is None else variables.weights[kept],
+        index=variables.index[kept],
+        rows=variables.rows[kept],
+    )

@@ -1,0 +1,21 @@
+"""Least squares with every candidate: the benchmark for model averaging."""
+
+import numpy as np
+
+from bayesvs.design.dependence import independent_columns
+from bayesvs.design.design import Design
+from bayesvs.engines.least_squares import Fits
+from bayesvs.engines.mixture import Components, Mixture
+from bayesvs.results.coefficients import Coefficients
+
+
+def full_model(design: Design) -> Coefficients | None:
+    """The flat-prior posterior, whose intervals are the classical ones; None without the rows."""
+    dof = design.dof - design.rank
+    if dof < 3:
+        return None
+    columns = independent_columns(design.factor[:, :-1] / design.tolerance[:-1])
+    factor = np.linalg.qr(design.factor[:, np.append(columns, -1)], mode="r")
+    fits = Fits(np.zeros(1, dtype=int), columns[None], factor[None])
+    only = Components(np.ones(1), fits.columns, *fits.solve(), fits.rss / dof, np.full(1, dof))
+    return Coefficients.of(design, Mixture([only], design.n_columns))

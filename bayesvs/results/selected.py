@@ -1,0 +1,232 @@
+"""One model out of all, with its own posterior."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesvs.arguments import check_number
+from bayesvs.design.design import Design
+from bayesvs.engines import bits
+from bayesvs.engines.least_squares import residual_sums
+from bayesvs.engines.posterior import Posterior
+from bayesvs.engines.problem import Problem
+from bayesvs.exceptions import DataError
+from bayesvs.results.coefficients import Coefficients
+
+
+def least_squares_table(design: Design, models: np.ndarray) -> dict[str, Any]:
+    """Each model's members and classical measures of fit, as statsmodels defines them."""
+    members, n, weights = bits.terms_of(models), design.nobs, design.variables.weights
+    rss = residual_sums(design, models)
+    parameters = bits.totals(models, design.widths) + design.n_flat
+    deviance = n * (np.log(2 * np.pi / n * np.maximum(rss, 1e-300)) + 1)
+    deviance -= 0.0 if weights is None else np.log(weights).sum()
+    return {
+        "terms": [tuple(design.terms[t] for t in terms) for terms in members],
+        "size": np.array([len(terms) for terms in members], dtype=int),
+        "parameters": parameters,
+        "rss": rss,
+        "rsquared": 1 - rss / design.total_ss,
+        "aic": deviance + 2 * parameters,
+        "bic": deviance + np.log(n) * parameters,
+    }
+
+
+def model_table(problem: Problem, posterior: Posterior, models: np.ndarray) -> dict[str, Any]:
+    """`least_squares_table`, with each model's probability and evidence."""
+    with_null = np.vstack([models, np.zeros_like(models[:1])])
+    log_probs, evidence = problem.log_probs(posterior, with_null)
+    return least_squares_table(problem.design, models) | {
+        "prob": np.exp(log_probs[:-1]),
+        "log_bayes_factor": evidence[:-1] - evidence[-1],
+        "log_evidence": evidence[:-1],
+    }
+
+
+class SelectedModel:
+    """A single model. Its intervals take the model as given, and so ignore the selection.
+
+    Attributes
+    ----------
+    terms : tuple of str
+        The candidate terms that it holds.
+    exact : bool
+        Whether it is proven to be what its name says, rather than the best that was found.
+    skipped : tuple of str
+        Terms that qualified for it, but would have made it a model that is not allowed.
+
+    Examples
+    --------
+    >>> from bayesvs import BayesVarSel, datasets
+    >>> results = BayesVarSel.from_formula("y ~ .", datasets.load_hald()).fit()
+    >>> results.hpm.terms
+    ('x1', 'x2')
+    >>> float(results.hpm.refit().rsquared.round(3))
+    0.979
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        posterior: Posterior,
+        model: np.ndarray,
+        exact: bool = True,
+        skipped: tuple[str, ...] = (),
+    ) -> None:
+        self._problem, self._posterior, self._model = problem, posterior, model
+        self._positions = bits.members(model[None])[1]
+        self.terms = tuple(problem.design.terms[t] for t in self._positions)
+        self.exact, self.skipped = exact, skipped
+
+    def __repr__(self) -> str:
+        return f"<SelectedModel: {' + '.join(self.terms) or 'no terms'}; prob {self.prob:.4g}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_coefficients"}
+
+    @cached_property
+    def _table(self) -> dict[str, Any]:
+        return model_table(self._problem, self._posterior, self._model[None])
+
+    @cached_property
+    def _coefficients(self) -> Coefficients:
+        seed = self._posterior.run.seed if self._posterior.run else 0
+        return Coefficients.of(self._problem.design, self._problem.conditional(self._model, seed))
+
+    @property
+    def size(self) -> int:
+        """The number of candidate terms."""
+        return len(self.terms)
+
+    @property
+    def prob(self) -> float:
+        """Its posterior probability."""
+        return float(self._table["prob"][0])
+
+    @property
+    def log_bayes_factor(self) -> float:
+        """Against the model with no candidate terms."""
+        return float(self._table["log_bayes_factor"][0])
+
+    @property
+    def rsquared(self) -> float:
+        """Of its least squares fit."""
+        return float(self._table["rsquared"][0])
+
+    @property
+    def aic(self) -> float:
+        """As statsmodels gives it for the least squares fit."""
+        return float(self._table["aic"][0])
+
+    @property
+    def bic(self) -> float:
+        """As statsmodels gives it for the least squares fit."""
+        return float(self._table["bic"][0])
+
+    @property
+    def params(self) -> pd.Series:
+        """The posterior means of its coefficients."""
+        own = self._coefficients
+        return pd.Series(own.mean_and_sd[0, own.in_use], own.names[own.in_use])
+
+    @property
+    def bse(self) -> pd.Series:
+        """The posterior sds of its coefficients."""
+        own = self._coefficients
+        return pd.Series(own.mean_and_sd[1, own.in_use], own.names[own.in_use])
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Equal-tailed posterior intervals. Under `BIC` they are the classical ones."""
+        own = self._coefficients
+        return pd.DataFrame(own.intervals_and_signs(alpha)[:2, own.in_use].T, own.names[own.in_use])
+
+    def sigma2_conf_int(self, alpha: float = 0.05) -> pd.Series:
+        """The equal-tailed posterior interval for the error variance.
+
+        Under `SpikeSlab`, which treats the variance as known, both ends are that value.
+        """
+        from scipy import optimize
+
+        check_number("alpha", alpha, 0, 1)
+        mixture, levels = self._coefficients.mixture, (alpha / 2, 1 - alpha / 2)
+        if np.isinf(mixture.dof).all():
+            return pd.Series(np.quantile(mixture.scale, levels), name="sigma2")
+        half_dof, rates = mixture.dof / 2, mixture.dof * mixture.scale / 2
+
+        def gap(log_x: float, level: float) -> float:
+            return mixture.weights @ special.gammaincc(half_dof, rates / np.exp(log_x)) - level
+
+        bracket = np.log(mixture.scale.min()) - 50, np.log(mixture.scale.max()) + 50
+        logs = [optimize.brentq(gap, *bracket, args=(level,), xtol=1e-14) for level in levels]
+        return pd.Series(np.exp(logs), name="sigma2")
+
+    def bayes_factor(self, other: "SelectedModel") -> float:
+        """The evidence for this model against another from the same fit."""
+        if not isinstance(other, SelectedModel) or not self._is_comparable(other):
+            raise ValueError(
+                "other must be a model of the same data and prior, such as "
+                "results.submodel(['x1', 'x2'])."
+            )
+        with np.errstate(over="ignore"):
+            return float(np.exp(self._table["log_evidence"][0] - other._table["log_evidence"][0]))
+
+    def _is_comparable(self, other: "SelectedModel") -> bool:
+        mine, theirs = self._problem, other._problem
+        same_data = np.array_equal(mine.design.factor, theirs.design.factor)
+        return same_data and mine.prior == theirs.prior
+
+    def refit(self, **fit_kwargs: Any) -> Any:
+        """Fit the model by statsmodels' OLS or WLS, on the same rows and columns.
+
+        Its standard errors and p-values ignore the selection, and so overstate the evidence.
+
+        Parameters
+        ----------
+        **fit_kwargs
+            For statsmodels' ``fit``, such as ``cov_type="cluster", cov_kwds={"groups": g}``.
+            ``groups`` and ``time`` may cover all rows of the data: those not in use are dropped.
+        """
+        from statsmodels.regression.linear_model import OLS, WLS
+
+        design, variables = self._problem.design, self._problem.design.variables
+        columns = design.columns_of(self._positions)
+        chosen = [design.column_names[column] for column in columns]
+        names = [variables.column_names[column] for column in design.flat.columns]
+        if design.orthogonalize:
+            candidates = design.locate(variables.exog).slopes[:, columns]
+        else:
+            candidates = variables.exog[:, pd.Index(variables.column_names).get_indexer(chosen)]
+        values = np.hstack([variables.exog[:, design.flat.columns], candidates])
+        if not values.size:
+            raise DataError("This model has no columns, not even an intercept: nothing to refit.")
+        exog = pd.DataFrame(values, variables.index, names + chosen)
+        endog = pd.Series(variables.endog.copy(), variables.index, name=variables.response)
+        if options := fit_kwargs.get("cov_kwds"):
+            by_row = {
+                key: _on_rows(design, options[key], key) for key in {"groups", "time"} & {*options}
+            }
+            fit_kwargs["cov_kwds"] = options | by_row
+        weights = variables.weights
+        model = OLS(endog, exog) if weights is None else WLS(endog, exog, weights=weights.copy())
+        # statsmodels' default pseudo-inverse silently drops a column in very small units.
+        return model.fit(**{"method": "qr"} | fit_kwargs)
+
+
+def _on_rows(design: Design, values: Any, name: str) -> np.ndarray:
+    """Labels for the rows in use, as the integer codes that statsmodels wants."""
+    variables, frame = design.variables, pd.DataFrame(values)
+    is_labelled = isinstance(values, pd.Series | pd.DataFrame) and frame.index.is_unique
+    if is_labelled and variables.index.isin(frame.index).all():
+        frame = frame.loc[variables.index]
+    elif len(frame) == variables.n_given:
+        frame = frame.iloc[variables.rows]
+    if len(frame) != design.nobs or frame.isna().to_numpy().any():
+        raise DataError(
+            f"cov_kwds[{name!r}] needs a value, with none missing, for each of the {design.nobs} "
+            "rows in use. Pass a column of the data."
+        )
+    codes = np.column_stack([pd.factorize(column, sort=True)[0] for _, column in frame.items()])
+    return codes[:, 0] if codes.shape[1] == 1 else codes
