@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesvs.engines import bits
 from bayesvs.engines.least_squares import forward_path
+from bayesvs.engines.simd import WIDTH, padded
 from bayesvs.engines.space import ModelSpace
 from bayesvs.engines.subsets_kernel import DEPTH, FREE, FRESH, WORK, Search, explore
 
@@ -109,9 +110,8 @@ def _start(space: ModelSpace, terms: list[int]) -> Search:
     count, words = len(columns), bits.n_words(space.n_terms)
     scales = np.sqrt(np.append(np.full(count, design.nobs), design.null_rss))
     root = np.linalg.qr(design.factor[:, np.append(columns, -1)] / scales, mode="r")
-    factors = np.empty((len(terms) + 1, count + 1, count + 1))
-    factors[0] = 0.0
-    factors[0, : len(root)] = root
+    factors = np.zeros((len(terms) + 1, count + 1, count + 1 + WIDTH))
+    factors[0, : len(root), : count + 1] = root
     cells = (min(space.max_terms, len(terms)) + 1, count - len(terms) + 1)
     rank_of = np.zeros(space.n_terms, dtype=np.int64)
     rank_of[terms] = np.arange(len(terms))
@@ -120,12 +120,13 @@ def _start(space: ModelSpace, terms: list[int]) -> Search:
         columns=np.tile(columns.astype(np.int64), (len(terms) + 1, 1)),
         costs=np.zeros((len(terms) + 1, count)),
         nodes=np.zeros((len(terms) + 1, 4), dtype=np.int64),
-        bounds=np.full(len(terms) + 1, factors[0, -1, -1] ** 2),
+        bounds=np.full(len(terms) + 1, factors[0, count, count] ** 2),
         models=np.zeros((len(terms) + 1, words), dtype=np.int64),
         term_of=np.repeat(np.arange(space.n_terms, dtype=np.int64), design.widths),
         rank_of=rank_of,
         min_pivots=design.tolerance[:-1] ** 2 / design.nobs,
-        inverse=np.zeros((count + 1, max(count + 1, space.n_terms))),
+        inverse=np.zeros((count + 1, padded(count + 1))),
+        by_term=np.zeros(space.n_terms),
         ceilings=np.full(cells, np.inf),
         best_rss=np.full(cells, np.inf),
         best_models=np.zeros((*cells, words), dtype=np.int64),

@@ -26,6 +26,7 @@ from bayesvs.engines.least_squares import is_singular
 from bayesvs.engines.likelihood import MIN_Q, Likelihood
 from bayesvs.engines.posterior import Posterior, Sample
 from bayesvs.engines.primitives import Rules, Table
+from bayesvs.engines.simd import WIDTH, aligned, padded
 from bayesvs.engines.space import ModelSpace
 from bayesvs.engines.table import tabulate
 from bayesvs.engines.workers import Workers
@@ -94,10 +95,19 @@ class CollapsedSampler:
         models = scouted.models[scouted.ks <= max(design.dof // 2, 1)]
         log_weights = likelihood.log_evidence(models) + space.log_prior(models)
         self.scouted = models[log_weights.argmax()] if log_weights.max() > -np.inf else None
+        rows, columns = factor.shape
+        wide = np.pad(factor, [(0, 0), (0, padded(columns) - columns)])
+        panels = aligned(wide.size // WIDTH, WIDTH)
+        panels[:] = wide.reshape(rows, -1, WIDTH).transpose(1, 0, 2).reshape(-1, WIDTH)
+        ridge = np.pad(likelihood.unit_ridge[None] ** 2, [(0, 0), (0, wide.shape[1] - columns + 1)])
         self.target = Target(
-            factor=factor,
-            ridge=np.empty(0) if likelihood.ridge is None else likelihood.unit_ridge**2,
-            along_y=factor[:, -1] @ factor[:, :-1],
+            panels=panels,
+            n_rows=rows,
+            y=columns - 1,
+            q_start=padded(columns),
+            a_start=padded(columns) + padded(rows),
+            ridge=np.empty((1, 0)) if likelihood.ridge is None else ridge,
+            along_y=factor[None, :, -1] @ wide,
             log_factors=likelihood.term_factors + space.log_odds,
             min_pivots=likelihood.min_pivots,
             determinant_power=likelihood.prior.uses_determinant / 2,
@@ -150,16 +160,15 @@ def _advance(
     every: int,
     seed: np.random.SeedSequence,
 ) -> tuple[Stretch, int]:
-    rows, columns = len(target.factor), len(target.along_y)
     n_terms, widest = len(rules.fixed), np.diff(rules.starts).max()
     chain = Chain(
         model=model.copy(),
-        basis=np.empty((len(table.scale) + 1, 2 * columns + rows + 1)),
+        basis=aligned(len(table.scale) + 1, target.a_start + target.q_start),
         active=np.empty(len(table.scale), dtype=np.int64),
-        left=np.empty(columns + 1),
-        along=np.empty(columns),
+        residuals=aligned(2, target.q_start),
         counts=np.zeros(4, dtype=np.int64),
         scores=np.zeros(2),
+        along=np.empty(len(table.scale)),
         block=np.empty((widest + 1, widest)),
         odds=np.empty(n_terms),
     )

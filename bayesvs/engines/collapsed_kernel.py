@@ -9,9 +9,8 @@ move costs one pass over the data. Nothing is K x K, and no cross-product matrix
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
 
-from bayesvs.engines.jit import helper, kernel
+from bayesvs.engines.jit import helper, inlined, kernel
 from bayesvs.engines.primitives import (
     Rules,
     Table,
@@ -23,18 +22,26 @@ from bayesvs.engines.primitives import (
     rotate,
     toggle,
 )
+from bayesvs.engines.simd import WIDTH, lane_sum, load, store
 
 # Below this share, a difference of squares has lost too many digits and is computed afresh.
 _TRUSTED = 1e-6
 # Always accepting the better of two equal models would make the chain periodic.
 _EAGERNESS = 0.95
-_REBUILD_EVERY = 64
+_SWAP_EVERY, _REBUILD_EVERY = 4, 128
 
 
 class Target(NamedTuple):
-    """The posterior to sample. The columns of `factor`, with their ridge, have unit norm."""
+    """The posterior to sample. The columns, with their ridge, have unit norm.
 
-    factor: np.ndarray
+    Whatever runs along the columns is a row, padded with zeros to whole vectors.
+    """
+
+    panels: np.ndarray  # the factor, cut into strips of one vector's width and stacked
+    n_rows: int
+    y: int  # the response's column
+    q_start: int  # where the parts of a basis row start
+    a_start: int
     ridge: np.ndarray  # squared; empty if there is none
     along_y: np.ndarray
     log_factors: np.ndarray
@@ -47,16 +54,17 @@ class Chain(NamedTuple):
     model: np.ndarray
     basis: np.ndarray
     active: np.ndarray  # the model's columns, in the order of the basis
-    left: np.ndarray  # each column's squared residual norm, and last the response's
-    along: np.ndarray  # each column's residual times the response's
+    residuals: np.ndarray  # each column's residual, squared and times the response's
     counts: np.ndarray
     scores: np.ndarray
+    along: np.ndarray
     block: np.ndarray
     odds: np.ndarray
 
 
 SIZE, K, WORK, OVERFLOW = range(4)  # in Chain.counts
 TOO_LARGE, TOO_GOOD = 1, 2  # the ways in which a model can be off the table
+SQUARED, ALONG_Y = range(2)  # in Chain.residuals
 CURRENT, REST = range(2)  # in Chain.scores: log_marginal, and the rest of the log weight
 
 
@@ -73,7 +81,7 @@ def sweep(
     models: np.ndarray,
     log_weights: np.ndarray,
 ) -> None:
-    """Offer each term a flip, then try a swap; and again. Stops if a model is off the table."""
+    """Offer each term a flip, and now and then try a swap. Stops if a model is off the table."""
     model, counts, n_terms = chain.model, chain.counts, len(sums)
     for done in range(sweeps):
         if done % _REBUILD_EVERY == 0:
@@ -86,7 +94,8 @@ def sweep(
             if rng.random() < _EAGERNESS * min(against if is_in else 1.0 / against, 1.0):
                 _flip(target, rules, table, chain, term)
         # At the size limit nothing can be added, so swaps have to do all the mixing.
-        for _ in range(min(counts[SIZE], 4 if counts[SIZE] == rules.max_terms else 1)):
+        swaps = 4 if counts[SIZE] == rules.max_terms else int(done % _SWAP_EVERY == 0)
+        for _ in range(min(counts[SIZE], swaps)):
             _swap(target, rules, table, chain, rng.random(), rng.random())
         counts[WORK] += 60 * n_terms
         if counts[OVERFLOW]:
@@ -125,7 +134,7 @@ def _swap(target: Target, rules: Rules, table: Table, chain: Chain, pick: float,
     _flip(target, rules, table, chain, chosen)
 
 
-@helper
+@inlined
 def _log_odds(target: Target, rules: Rules, table: Table, chain: Chain, term: int) -> float:
     """The posterior log odds of the term being in, given the rest of the model."""
     size = chain.counts[SIZE]
@@ -137,8 +146,8 @@ def _log_odds(target: Target, rules: Rules, table: Table, chain: Chain, term: in
 
     # With b and V the term's coefficients and their block of (X'X)^-1, RSS grows by b'V^-1 b.
     basis, block, k = chain.basis, chain.block, chain.counts[K]
-    y, width = len(chain.along), rules.starts[term + 1] - rules.starts[term]
-    first = basis.shape[1] - y + rules.starts[term]
+    y, width = target.y, rules.starts[term + 1] - rules.starts[term]
+    first = target.a_start + rules.starts[term]
     for i in range(width + 1):
         other = first + i if i < width else y
         for j in range(min(i + 1, width)):
@@ -147,24 +156,27 @@ def _log_odds(target: Target, rules: Rules, table: Table, chain: Chain, term: in
                 product += basis[row, other] * basis[row, first + j]
             block[i, j] = product
     change, log_det, _ = _solve(block, width, target.determinant_power)
-    smaller = log_marginal(table, k - width, min(chain.left[y] + change, 1.0))
+    smaller = log_marginal(table, k - width, min(chain.residuals[SQUARED, y] + change, 1.0))
     gain = chain.scores[CURRENT] - smaller + target.log_factors[term] + log_det
     return gain + rules.log_size[size] - rules.log_size[size - 1]
 
 
-@helper
+@inlined
 def _log_gain(target: Target, rules: Rules, table: Table, chain: Chain, term: int) -> float:
     """The log odds for adding the term, less the prior on sizes; -inf if it is not allowed."""
     basis, block, k = chain.basis, chain.block, chain.counts[K]
     if not may_add(rules, chain.model, 0, term, chain.counts[SIZE], k):
         return -np.inf
-    first, y = rules.starts[term], len(chain.along)
-    width, rss = rules.starts[term + 1] - first, chain.left[y]
+    first, y = rules.starts[term], target.y
+    width, rss = rules.starts[term + 1] - first, chain.residuals[SQUARED, y]
     if k + width >= len(table.scale):
         chain.counts[OVERFLOW] |= TOO_LARGE
         return -np.inf
     for i in range(width):
-        block[i, i], block[width, i] = chain.left[first + i], chain.along[first + i]
+        block[i, i], block[width, i] = (
+            chain.residuals[SQUARED, first + i],
+            chain.residuals[ALONG_Y, first + i],
+        )
         for j in range(i):
             product = 0.0
             for row in range(k):
@@ -186,7 +198,7 @@ def _log_gain(target: Target, rules: Rules, table: Table, chain: Chain, term: in
     return gain + target.log_factors[term] - log_det
 
 
-@helper
+@inlined
 def _solve(block: np.ndarray, width: int, power: float) -> tuple[float, float, float]:
     """For S with the row c under it: ``c'S^-1 c``, ``power log|S|`` and the smallest pivot."""
     if width == 1 and power == 0.0:
@@ -201,43 +213,46 @@ def _solve(block: np.ndarray, width: int, power: float) -> tuple[float, float, f
 @helper
 def _orthogonalize(target: Target, chain: Chain, column: int, row: int) -> float:
     """Make a basis row's q and a from the column's residual. Returns its squared norm."""
-    basis, y = chain.basis, len(chain.along)
-    q, a, end = uint64(y + 1), uint64(basis.shape[1] - y), uint64(basis.shape[1])
-    for i in range(a - q):
-        basis[row, q + i] = target.factor[i, column]
-    for i in range(a, end):
-        basis[row, i] = 0.0
-    if column < y:
-        basis[row, basis.shape[1] - y + column] = 1.0
-    norm = 1.0
+    basis, q, a = chain.basis, target.q_start, target.a_start
+    for j in range(q, basis.shape[1], WIDTH):
+        store(basis, row, j, 0.0)
+    for i in range(target.n_rows):
+        basis[row, q + i] = target.panels[column // WIDTH * target.n_rows + i, column % WIDTH]
+    basis[row, a + column] = column < target.y
+    norm, known = 1.0, chain.counts[K]
     for _ in range(3):
         before = norm
-        for earlier in range(row):
-            along = _inner(target, basis, earlier, row)
-            for i in range(q, end):
-                basis[row, i] -= along * basis[earlier, i]
-        norm = _inner(target, basis, row, row)
-        if norm > 0.01 * before:  # Little cancelled, so the result is orthogonal enough.
+        for i in range(row):
+            chain.along[i] = basis[i, column] if i < known else _inner(target, basis, i, row)
+        for j in range(q, basis.shape[1], WIDTH):
+            rest = load(basis, row, j)
+            for i in range(row):
+                rest = rest - chain.along[i] * load(basis, i, j)
+            store(basis, row, j, rest)
+        norm, known = _inner(target, basis, row, row), 0
+        if norm > 0.3 * before:  # Little cancelled, so the result is orthogonal enough.
             break
     scale = 1.0 / np.sqrt(max(norm, 1e-200))
-    for i in range(q, end):
-        basis[row, i] *= scale
+    for j in range(q, basis.shape[1], WIDTH):
+        store(basis, row, j, load(basis, row, j) * scale)
     chain.counts[WORK] += 2 * row * basis.shape[1]
     return norm
 
 
-@helper
+@inlined
 def _inner(target: Target, basis: np.ndarray, one: int, other: int) -> float:
-    q, total = uint64(target.factor.shape[1]), 0.0
-    a = q + uint64(len(target.factor))
-    for i in range(q, a):
-        total += basis[one, i] * basis[other, i]
-    for i in range(uint64(len(target.ridge))):
-        total += target.ridge[i] * basis[one, a + i] * basis[other, a + i]
-    return total
+    q, a = target.q_start, target.a_start
+    total = load(basis, one, q) * load(basis, other, q)
+    for j in range(q + WIDTH, a, WIDTH):
+        total = total + load(basis, one, j) * load(basis, other, j)
+    for j in range(0, target.ridge.size, WIDTH):
+        total = total + load(target.ridge, 0, j) * load(basis, one, a + j) * load(
+            basis, other, a + j
+        )
+    return lane_sum(total)
 
 
-@helper
+@inlined
 def _flip(target: Target, rules: Rules, table: Table, chain: Chain, term: int) -> None:
     toggle(chain.model, 0, term)
     _update(target, rules, table, chain, term)
@@ -248,9 +263,9 @@ def _rebuild(target: Target, rules: Rules, table: Table, chain: Chain) -> None:
     """Start again from the data, so that rounding errors do not pile up."""
     chain.counts[SIZE] = chain.counts[K] = 0
     chain.scores[CURRENT], chain.scores[REST] = log_marginal(table, chain.counts[K], 1.0), 0.0
-    chain.left[len(chain.along)] = 1.0
-    for column in range(len(chain.along)):
-        chain.left[column], chain.along[column] = 1.0, target.along_y[column]
+    for j in range(0, target.q_start, WIDTH):
+        store(chain.residuals, SQUARED, j, 1.0)
+        store(chain.residuals, ALONG_Y, j, load(target.along_y, 0, j))
     for term in range(len(chain.odds)):
         if holds(chain.model, 0, term):
             _update(target, rules, table, chain, term)
@@ -259,23 +274,24 @@ def _rebuild(target: Target, rules: Rules, table: Table, chain: Chain) -> None:
 @helper
 def _update(target: Target, rules: Rules, table: Table, chain: Chain, term: int) -> None:
     """Bring the basis in line with a term that has just come into the model, or left it."""
-    basis, active, counts, y = chain.basis, chain.active, chain.counts, len(chain.along)
+    basis, active, counts, y = chain.basis, chain.active, chain.counts, target.y
+    q, residuals = target.q_start, chain.residuals
     sign = 1 if holds(chain.model, 0, term) else -1
     for column in range(rules.starts[term], rules.starts[term + 1]):
         k = counts[K]
         if sign > 0:
             row, active[k] = k, column
             pivot = _orthogonalize(target, chain, column, k)
-            for j in range(uint64(y + 1)):
-                basis[row, j] = 0.0
-            for i in range(len(target.factor)):
-                weight = basis[row, y + 1 + i]
-                for j in range(uint64(min(i, y)), uint64(y + 1)):  # The factor is triangular.
-                    basis[row, j] += weight * target.factor[i, j]
+            for j in range(0, q, WIDTH):
+                strip = j // WIDTH * target.n_rows
+                total = basis[row, q] * load(target.panels, strip, 0)
+                for i in range(1, min(j + WIDTH, target.n_rows)):  # The factor is triangular.
+                    total = total + basis[row, q + i] * load(target.panels, strip + i, 0)
+                store(basis, row, j, total)
             for earlier in range(k):
                 basis[row, active[earlier]] = 0.0
             basis[row, column] = np.sqrt(pivot)
-            counts[WORK] += target.factor.size
+            counts[WORK] += target.panels.size
         else:
             # Rotate the column's own direction down into the last row, which then goes.
             row, found = k - 1, False
@@ -283,19 +299,19 @@ def _update(target: Target, rules: Rules, table: Table, chain: Chain, term: int)
                 found |= active[position] == column
                 if found:
                     active[position] = active[position + 1]
-                    rotate(basis, position, active[position], np.int64(0), basis.shape[1])
-                basis[position, basis.shape[1] - y + column] = 0.0
+                    rotate(basis, position, active[position], 0, basis.shape[1])
+                basis[position, target.a_start + column] = 0.0
             counts[WORK] += 2 * k * basis.shape[1]
         counts[K] += sign
         along_y = sign * basis[row, y]
-        for j in range(uint64(y)):
-            chain.left[j] -= sign * basis[row, j] ** 2
-            chain.along[j] -= along_y * basis[row, j]
-        chain.left[y] -= along_y * basis[row, y]
+        for j in range(0, q, WIDTH):
+            w = load(basis, row, j)
+            store(residuals, SQUARED, j, load(residuals, SQUARED, j) - sign * w * w)
+            store(residuals, ALONG_Y, j, load(residuals, ALONG_Y, j) - along_y * w)
         if target.determinant_power:
             chain.scores[REST] -= sign * np.log(max(abs(basis[row, column]), 1e-100))
-    if chain.left[y] < _TRUSTED:
-        chain.left[y] = _orthogonalize(target, chain, y, counts[K])
+    if chain.residuals[SQUARED, y] < _TRUSTED:
+        chain.residuals[SQUARED, y] = _orthogonalize(target, chain, y, counts[K])
     counts[SIZE] += sign
     chain.scores[REST] += sign * target.log_factors[term]
-    chain.scores[CURRENT] = log_marginal(table, counts[K], chain.left[y])
+    chain.scores[CURRENT] = log_marginal(table, counts[K], chain.residuals[SQUARED, y])

@@ -32,7 +32,7 @@ class Likelihood:
         # A squared pivot below this marks a singular model. A ridge leaves none.
         self.min_pivots = (design.tolerance[:-1] / self.norms[:-1]) ** 2 * (self.ridge is None)
 
-    @cached_property
+    @property
     def unit_factor(self) -> np.ndarray:
         return np.ascontiguousarray(self.design.factor / self.norms)
 

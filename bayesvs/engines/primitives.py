@@ -1,13 +1,14 @@
 """What all kernels share: models as bits, the rules that allow them, and the evidence table."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesvs.engines.jit import helper
-from bayesvs.engines.simd import reinterpret
+from bayesvs.engines.jit import helper, inlined
+from bayesvs.engines.simd import WIDTH, load, reinterpret, store
 
-DEGREE = 4
+DEGREE = 7
+_MANTISSA, _ONE = 2**52 - 1, 1023 << 52  # bits of a float
 
 
 class Rules(NamedTuple):
@@ -35,14 +36,14 @@ class Table(NamedTuple):
     """
 
     evidence: np.ndarray
-    shrinkage: np.ndarray  # E[s] and E[s^2]; empty when s is one number
+    shrinkage: np.ndarray  # a row for E[s] and one for E[s^2]; no rows when s is one number
     scale: np.ndarray
     first: np.ndarray
-    shift: int
+    digits: int  # each power of two has 2^digits pieces
     min_q: float
 
 
-@helper
+@inlined
 def holds(models: np.ndarray, at: int, term: int) -> bool:
     """Whether the model whose words start at `at` holds the term."""
     return (models[at + (term >> 6)] >> (term & 63)) & 1 == 1
@@ -53,7 +54,7 @@ def toggle(models: np.ndarray, at: int, term: int) -> None:
     models[at + (term >> 6)] ^= np.int64(1) << (term & 63)
 
 
-@helper
+@inlined
 def may_add(rules: Rules, models: np.ndarray, at: int, term: int, size: int, k: int) -> bool:
     """Whether an allowed model of `size` terms and `k` columns stays allowed with the term."""
     width = rules.starts[term + 1] - rules.starts[term]
@@ -73,7 +74,7 @@ def may_add(rules: Rules, models: np.ndarray, at: int, term: int, size: int, k: 
     return True
 
 
-@helper
+@inlined
 def may_drop(rules: Rules, model: np.ndarray, term: int) -> bool:
     for link in range(rules.bounds[term, 1], rules.bounds[term, 2]):
         if holds(model, 0, rules.links[link]):
@@ -113,39 +114,37 @@ def keep_draw(
         states[row, place] = state[place]
 
 
-@helper
-def locate(table: Table, k: int, ratio: float) -> tuple[np.uint64, float]:
-    """The piece, and the position in it, for k columns and ``ratio = 1/q - 1``."""
-    row = np.uint64(k)
-    bits = reinterpret(1.0 + table.scale[row] * ratio)
-    return np.uint64(table.first[row] + (bits >> table.shift)), float(bits & (1 << table.shift) - 1)
+@inlined
+def locate(table: Table, scale: Any, first: Any, q: Any) -> tuple[Any, Any]:
+    """Where q's piece starts, and q's position in it, from 0 to 1. For numbers or vectors."""
+    bits = reinterpret(1.0 + scale * (1.0 / q - 1.0))
+    position = reinterpret((bits << table.digits) & _MANTISSA | _ONE) - 1.0
+    return (first + (bits >> 52 - table.digits)) << 3, position
 
 
-@helper
-def polynomial(pieces: np.ndarray, start: np.uint64, position: float) -> float:
-    value = pieces[start]
-    for power in range(1, DEGREE + 1):
-        value = value * position + pieces[start + np.uint64(power)]
+@inlined
+def log_marginal(table: Table, k: int, q: float) -> float:
+    start, position = locate(table, table.scale[k], table.first[k], min(max(q, table.min_q), 1.0))
+    value = 0.0
+    for power in range(DEGREE + 1):
+        value = value * position + table.evidence[np.uint64(start + power)]
     return value
 
 
-@helper
-def log_marginal(table: Table, k: int, q: float) -> float:
-    piece, position = locate(table, k, max(1.0 / max(q, table.min_q) - 1.0, 0.0))
-    return polynomial(table.evidence, piece * np.uint64(DEGREE + 1), position)
-
-
-@helper
+@inlined
 def rotate(rows: np.ndarray, upper: int, pivot: int, start: int, stop: int) -> None:
-    """Give rows `upper` and ``upper + 1`` the rotation that zeroes the lower one at `pivot`."""
+    """Give rows `upper` and ``upper + 1`` the rotation that zeroes the lower one at `pivot`.
+
+    It works in whole vectors, so the rows must have room past `stop`.
+    """
     a, b = rows[upper, pivot], rows[upper + 1, pivot]
     if b != 0.0:
         inverse = 1.0 / np.sqrt(a * a + b * b)
         cos, sin = a * inverse, b * inverse
-        for j in range(np.uint64(start), np.uint64(stop)):
-            above, below = rows[upper, j], rows[upper + 1, j]
-            rows[upper, j] = cos * above + sin * below
-            rows[upper + 1, j] = cos * below - sin * above
+        for j in range(start, stop, WIDTH):
+            above, below = load(rows, upper, j), load(rows, upper + 1, j)
+            store(rows, upper, j, cos * above + sin * below)
+            store(rows, upper + 1, j, cos * below - sin * above)
         rows[upper + 1, pivot] = 0.0
 
 

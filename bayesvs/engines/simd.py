@@ -1,21 +1,37 @@
-"""A vector of eight numbers for Numba kernels, with loads, stores and arithmetic.
+"""A vector of numbers for Numba kernels, with loads, stores and arithmetic.
 
 The compiler vectorises a plain loop only when it can prove that rows do not overlap, and between
 rows of one array it often cannot; the tree walk then runs ten times slower. These operations say
 what is meant. LLVM maps them to whatever vector instructions the processor has.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 8
+WIDTH = 16
+_ROW = 8
 _FAST = ("contract", "nsz")
+
+
+def padded(length: int) -> int:
+    """The least whole number of vectors' worth that holds `length`."""
+    return -(-length // WIDTH) * WIDTH
+
+
+def aligned(*shape: int) -> np.ndarray:
+    """Uninitialised floats from the start of a cache line, where vector loads are fastest."""
+    size = math.prod(shape)
+    spare = np.empty(size + _ROW)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + size].reshape(shape)
 
 
 class Vector(types.Type):
@@ -76,6 +92,8 @@ _define(operator.add, "fadd", "add")
 _define(operator.sub, "fsub", "sub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
+_define(operator.and_, None, "and_")
+_define(operator.xor, None, "xor")
 _define(operator.or_, None, "or_")
 _define(operator.lshift, None, "shl")
 _define(operator.rshift, None, "ashr")
@@ -122,3 +140,63 @@ def reinterpret(typing: Any, value: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(result))
 
     return result(value), emit
+
+
+@intrinsic
+def any_above(typing: Any, a: Any, b: Any) -> Any:
+    """Whether `a` is above `b` in any lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        compare = builder.icmp_signed if a.dtype == types.int64 else builder.fcmp_ordered
+        above = compare(">", arguments[0], _broadcast(context, builder, arguments[1], b, a))
+        flags = builder.bitcast(above, ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", flags, flags.type(0))
+
+    return types.boolean(a, b), emit
+
+
+def _shuffle(builder: Any, a: Any, b: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(cgutils.int32_t, len(picks))(picks))
+
+
+@intrinsic
+def lane_sum(typing: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total, step = arguments[0], WIDTH
+        while step := step // 2:
+            partners = [lane ^ step for lane in range(WIDTH)]
+            total = builder.fadd(total, _shuffle(builder, total, total, partners))
+        return builder.extract_element(total, cgutils.int32_t(0))
+
+    return types.float64(value), emit
+
+
+@intrinsic
+def gather_rows(typing: Any, array: Any, starts: Any, first: Any) -> Any:
+    """Eight vectors: lane i of the jth is ``array[starts[0, first + i] + j]``.
+
+    Loading each lane's eight numbers at once, and transposing, beats gathering them singly.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        places = context.make_array(starts)(context, builder, arguments[1])
+        row_type, vectors = ir.VectorType(ir.DoubleType(), _ROW).as_pointer(), []
+        for lane in range(WIDTH):
+            cell = [cgutils.intp_t(0), builder.add(arguments[2], cgutils.intp_t(lane))]
+            start = cgutils.get_item_pointer(context, builder, starts, places, cell)
+            address = builder.gep(data, [builder.load(start)])
+            vectors.append(builder.load(builder.bitcast(address, row_type), align=8))
+        for step in 1, 2, 4:
+            for low in (lane for lane in range(WIDTH) if not lane & step):
+                a, b = vectors[low], vectors[low + step]
+                picks = [j - step + _ROW if j & step else j for j in range(_ROW)]
+                vectors[low] = _shuffle(builder, a, b, picks)
+                vectors[low + step] = _shuffle(builder, a, b, [j + step for j in picks])
+        while len(vectors) > _ROW:
+            both = list(range(2 * vectors[0].type.count))
+            lows = [low for low in range(len(vectors)) if not low & _ROW]
+            vectors = [_shuffle(builder, vectors[low], vectors[low + _ROW], both) for low in lows]
+        return context.make_tuple(builder, signature.return_type, vectors)
+
+    return types.UniTuple(Vector(types.float64), _ROW)(array, starts, types.intp), emit

@@ -26,6 +26,7 @@ from bayesvs.engines.primitives import (
     rotate,
     toggle,
 )
+from bayesvs.engines.simd import WIDTH, aligned, load, padded, store
 from bayesvs.engines.space import ModelSpace
 from bayesvs.priors.ssvs import SSVS
 
@@ -45,7 +46,7 @@ class Scratch(NamedTuple):
     stacked: np.ndarray  # the spike versions, the slab versions, and the response
     active: np.ndarray  # the versions in use, in the order that makes them triangular
     trial: np.ndarray
-    products: np.ndarray
+    vector: np.ndarray
 
 
 @kernel
@@ -63,7 +64,7 @@ def _sweep(
     scratch: Scratch,
 ) -> None:
     stacked, active, columns = scratch.stacked, scratch.active, len(scratch.active)
-    beta, (size, k), code = scratch.products, model_size(rules, model), 0
+    beta, (size, k), code = scratch.vector, model_size(rules, model), 0
     for term in range(len(sums)):
         code += target.codes[term] * holds(model, 0, term)
     for done in range(sweeps):
@@ -77,7 +78,7 @@ def _sweep(
                 moved = active[0]
                 for row in range(columns - 1):
                     active[row] = active[row + 1]
-                    rotate(stacked, row, active[row], np.int64(0), stacked.shape[1])
+                    rotate(stacked, row, active[row], 0, stacked.shape[1])
                 active[columns - 1] = moved
 
             log_odds = prior_log_odds(rules, model, term, size, k)
@@ -135,23 +136,22 @@ def _stack(target: Target, rules: Rules, model: np.ndarray, scale: float, scratc
 @helper
 def _reflect(scratch: Scratch, row: int) -> None:
     """The Householder reflection that zeroes the active column of this row below it."""
-    stacked, products, column = scratch.stacked, scratch.products, scratch.active[row]
-    width = uint64(stacked.shape[1])
-    for j in range(width):
-        products[j] = 0.0
+    stacked, mirror, column = scratch.stacked, scratch.vector, scratch.active[row]
+    norm = 0.0
     for i in range(row, len(stacked)):
-        entry = stacked[i, column]
-        for j in range(width * uint64(entry != 0.0)):
-            products[j] += entry * stacked[i, j]
-    pivot = -np.copysign(np.sqrt(products[column]), stacked[row, column])
-    lead = stacked[row, column] - pivot
-    inverse = 1.0 / (pivot * lead)
-    for j in range(width):
-        products[j] = (products[j] - pivot * stacked[row, j]) * inverse
+        mirror[i] = stacked[i, column]
+        norm += mirror[i] ** 2
+    pivot = -np.copysign(np.sqrt(norm), mirror[row])
+    mirror[row] -= pivot
+    inverse = 1.0 / (pivot * mirror[row])
+    for j in range(0, stacked.shape[1], WIDTH):
+        along = mirror[row] * load(stacked, row, j)
+        for i in range(row + 1, len(stacked)):
+            along = along + mirror[i] * load(stacked, i, j)
+        along = along * inverse
+        for i in range(row, len(stacked)):
+            store(stacked, i, j, load(stacked, i, j) + mirror[i] * along)
     for i in range(row, len(stacked)):
-        entry = lead if i == row else stacked[i, column]
-        for j in range(width * uint64(entry != 0.0)):
-            stacked[i, j] += entry * products[j]
         stacked[i, column] = pivot if i == row else 0.0
 
 
@@ -162,7 +162,7 @@ def _log_density(scratch: Scratch, first: int, width: int) -> float:
     rows, total = len(stacked) - top, 0.0
     for j in range(width + 1):
         for i in range(rows):
-            trial[j, i] = stacked[top + i, first + j if j < width else stacked.shape[1] - 1]
+            trial[j, i] = stacked[top + i, first + j if j < width else 2 * len(scratch.active)]
         for earlier in range(j + 1):
             product = 0.0
             for i in range(uint64(rows)):
@@ -189,12 +189,12 @@ def _run(
     work = sweeps * (12 * columns**3 + 100 * columns**2)
     out = blank_stretch(state, len(rules.fixed), sweeps // every, work)
     scratch = Scratch(
-        stacked=np.empty((rows, 2 * columns + 1)),
+        stacked=aligned(rows, padded(2 * columns + 1)),
         active=np.empty(columns, dtype=np.int64),
         trial=np.empty((np.diff(rules.starts).max() + 1, rows + 1)),
-        products=np.empty(2 * columns + 1),
+        vector=np.empty(rows),
     )
-    rng = np.random.default_rng(seed)
+    scratch.stacked[:], rng = 0.0, np.random.default_rng(seed)
     _sweep(target, rules, rng, sweeps, every, *out.state, out.sums, out.models, out.states, scratch)
     return out
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from bayesvs.engines.jit import helper, kernel
 from bayesvs.engines.primitives import Rules, holds, may_add, rotate, toggle
+from bayesvs.engines.simd import WIDTH, lane_sum, load, store
 
 
 class Search(NamedTuple):
     """The stack of nodes, by depth, and the best models so far, by size and extra columns."""
 
-    factors: np.ndarray  # row and column i are the free column i; y is in the last column
+    factors: np.ndarray  # row and column i are the free column i; then comes y
     columns: np.ndarray
     costs: np.ndarray  # a lower bound on what dropping each column's term adds to the RSS
     nodes: np.ndarray
@@ -27,6 +28,7 @@ class Search(NamedTuple):
     rank_of: np.ndarray  # by term: lower for a parent than for its children
     min_pivots: np.ndarray
     inverse: np.ndarray
+    by_term: np.ndarray
     ceilings: np.ndarray  # the RSS to beat, which a model with fewer columns may have set
     best_rss: np.ndarray
     best_models: np.ndarray
@@ -73,10 +75,8 @@ def explore(rules: Rules, search: Search, until: int) -> None:
 def _descend(rules: Rules, search: Search, depth: int, dropped: int) -> None:
     """Push the child that fixes the columns before the cursor and drops a term and its children."""
     parent, child, nodes = search.factors[depth], search.factors[depth + 1], search.nodes
-    cursor, y, free = nodes[depth, CURSOR], parent.shape[1] - 1, 0
+    cursor, free = nodes[depth, CURSOR], 0
     rows = nodes[depth, FREE] - cursor
-    for i in range(rows):
-        child[i, y] = parent[cursor + i, y]
     for j in range(rows):
         column = search.columns[depth, cursor + j]
         term = search.term_of[column]
@@ -88,12 +88,14 @@ def _descend(rules: Rules, search: Search, depth: int, dropped: int) -> None:
                 child[i, free] = parent[cursor + i, cursor + j]
             search.columns[depth + 1, free] = column
             free += 1
+    for i in range(rows):
+        child[i, free] = parent[cursor + i, cursor + rows]
     for j in range(free):
         for i in range(j + rows - free - 1, j - 1, -1):
-            _rotate(child, i, j, j, free)
+            rotate(child, i, j, j, free + 1)
     search.bounds[depth + 1] = search.bounds[depth]
     for i in range(free, rows):
-        search.bounds[depth + 1] += child[i, y] ** 2
+        search.bounds[depth + 1] += child[i, free] ** 2
     nodes[depth + 1, FREE], nodes[depth + 1, SIZE] = free, nodes[depth, SIZE]
     nodes[depth + 1, K] = nodes[depth, K]
     for word in range(search.models.shape[1]):
@@ -103,38 +105,27 @@ def _descend(rules: Rules, search: Search, depth: int, dropped: int) -> None:
 
 
 @helper
-def _rotate(factor: np.ndarray, upper: int, pivot: int, start: int, stop: int) -> None:
-    """`rotate` over the free columns, with y set next to them for the while."""
-    y = factor.shape[1] - 1
-    factor[upper, stop], factor[upper + 1, stop] = factor[upper, y], factor[upper + 1, y]
-    rotate(factor, upper, pivot, start, stop + 1)
-    factor[upper, y], factor[upper + 1, y] = factor[upper, stop], factor[upper + 1, stop]
-
-
-@helper
 def _sort(rules: Rules, search: Search, depth: int) -> None:
     """Find what dropping each term costs, and put the free terms in falling order of that."""
     factor, columns, costs = search.factors[depth], search.columns[depth], search.costs[depth]
-    free, y, inverse = search.nodes[depth, FREE], factor.shape[1] - 1, search.inverse
-    by_term, sound = search.inverse[y], True
+    free, inverse = search.nodes[depth, FREE], search.inverse
+    by_term, sound = search.by_term, True
     for j in range(free):
         by_term[search.term_of[columns[j]]] = 0.0
         sound &= factor[j, j] ** 2 > max(1e-14, search.min_pivots[columns[j]])
     # Dropping a column adds b^2 / V. Near singularity that is unreliable, and the bound stays 0.
     for i in range(free - 1, -1 if sound else free, -1):
-        for j in range(np.uint64(i), np.uint64(free)):
-            inverse[i, j] = 0.0
-        inverse[i, i] = 1.0
+        scale, coefficient, variance = -1.0 / factor[i, i], factor[i, free], 0.0
+        for j in range(0, free, WIDTH):
+            total = load(inverse, free, j) * 0.0
+            for later in range(i + 1, min(j + WIDTH, free)):
+                total = total + factor[i, later] * load(inverse, later, j)
+            store(inverse, i, j, total * scale)
+            variance += lane_sum(total * total)
         for later in range(i + 1, free):
-            entry = factor[i, later]
-            for j in range(np.uint64(later), np.uint64(free)):
-                inverse[i, j] -= entry * inverse[later, j]
-        scale, coefficient, variance = 1.0 / factor[i, i], 0.0, 0.0
-        for j in range(i, free):
-            inverse[i, j] *= scale
-            coefficient += inverse[i, j] * factor[j, y]
-            variance += inverse[i, j] ** 2
-        term, cost = search.term_of[columns[i]], coefficient**2 / variance * (1 - 1e-7)
+            coefficient -= factor[i, later] * costs[later]
+        inverse[i, i], costs[i] = -scale, -scale * coefficient
+        term, cost = search.term_of[columns[i]], coefficient**2 / (1 + variance) * (1 - 1e-7)
         by_term[term] = max(by_term[term], cost)
         for link in range(rules.bounds[term, 0], rules.bounds[term, 1]):
             by_term[rules.links[link]] = max(by_term[rules.links[link]], cost)
@@ -151,7 +142,7 @@ def _sort(rules: Rules, search: Search, depth: int) -> None:
             columns[i], columns[i + 1] = columns[i + 1], columns[i]
             for row in range(i + 2):
                 factor[row, i], factor[row, i + 1] = factor[row, i + 1], factor[row, i]
-            _rotate(factor, i, i, i, free)
+            rotate(factor, i, i, i, free + 1)
             search.status[WORK] += 3 * free + 40
 
 
@@ -159,10 +150,10 @@ def _sort(rules: Rules, search: Search, depth: int) -> None:
 def _read_off(rules: Rules, search: Search, depth: int) -> None:
     """Take the leading terms in turn, as far as is allowed, and record the models that win."""
     factor, model, node = search.factors[depth], search.models[depth], search.nodes[depth]
-    y, rss, cursor = factor.shape[1] - 1, search.inverse[0], 0
+    rss, cursor = search.inverse[0], 0
     rss[node[FREE]] = search.bounds[depth]
     for j in range(node[FREE] - 1, -1, -1):
-        rss[j] = rss[j + 1] + factor[j, y] ** 2
+        rss[j] = rss[j + 1] + factor[j, node[FREE]] ** 2
     allowed = True
     while allowed and cursor < node[FREE]:
         term = search.term_of[search.columns[depth, cursor]]

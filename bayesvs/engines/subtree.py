@@ -1,23 +1,23 @@
 """One task of an enumeration: set up a subtree's walk, and read off its sums."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesvs.engines import bits
+from bayesvs.engines.leaves import COUNTS, WEIGHT
 from bayesvs.engines.mixture import thin
 from bayesvs.engines.primitives import Rules, Table
-from bayesvs.engines.simd import WIDTH
+from bayesvs.engines.simd import WIDTH, aligned
 from bayesvs.engines.tree_kernel import triangle, walk
-from bayesvs.engines.tree_state import SAMPLED, SCORE, SIGMA2, TOTAL, Plan, Tally, Work
+from bayesvs.engines.tree_state import COLUMNS, SAMPLED, SCORE, SIGMA2, TOTAL, Plan, Tally, Work
 
 SAMPLE_SIZE = 2048
-_LANES = 256
+_LANES = 128
 _WORK_FLOATS = 8_000_000
-# With fewer columns than this left, finishing a lane costs less than deciding to drop it.
-_SIFT_COLUMNS = 5
+# With fewer columns left, finishing a lane costs less than seeing if it is dead, or negligible.
+_SIFT_COLUMNS, _PRUNE_COLUMNS = 5, 9
 
 
 @dataclass(frozen=True)
@@ -114,6 +114,8 @@ def _walk_once(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Su
     packed, lower = slice(work.bases[0], work.bases[1]), np.tri(len(columns), dtype=bool)
     work.factor[packed, 0] = upper[::-1, ::-1][lower]
     walk(plan, tree.rules, tree.table, work, tally)
+    sizes = work.keys[:, COUNTS].ravel() >> 32
+    np.add.at(tally.by_size, sizes, work.by_counts[:, WEIGHT].ravel())
 
     n_terms, from_end = len(starts) - 1, columns[::-1]
     own = np.zeros(lower.shape)
@@ -137,7 +139,7 @@ def _walk_once(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Su
         total=total,
         score=score,
         sigma2=sigma2,
-        by_size=tally.by_size.sum(axis=1),
+        by_size=tally.by_size,
         joint=joint,
         first=first[:-1],
         second=second[:-1, :-1],
@@ -164,7 +166,8 @@ def _plan(
     over_limit = (np.arange(len(terms)) >= rules.max_terms) | (ends > rules.max_columns)
     guarded = tree.linked[terms] | over_limit | (np.cumsum(by_term(pivots < 4 * min_pivots)) > 0)
     gains = tree.log_factors[terms] - tree.uses_determinant * by_term(np.log(pivots)) / 2
-    worthwhile = (left[:-1] >= _SIFT_COLUMNS) & (np.arange(len(terms)) >= n_forced)
+    least = _SIFT_COLUMNS if guarded.any() else _PRUNE_COLUMNS
+    worthwhile = (left[:-1] >= least) & (np.arange(len(terms)) >= n_forced)
     return Plan(
         terms=terms,
         left=left,
@@ -187,7 +190,7 @@ def _plan(
 def _allocate(tree: Tree, plan: Plan) -> tuple[Work, Tally]:
     levels, words = len(plan.terms), bits.n_words(len(tree.linked))
     frames, slots = 2 * (levels - plan.n_forced) + 2, 2 * levels + 2
-    lanes = plan.capacity + WIDTH  # Vectors may run past the last lane.
+    lanes = (plan.capacity + WIDTH + 7) // 8 * 8 + 8  # Vectors may run past the last lane.
     rows = _rows(-np.diff(plan.left), plan.n_forced)
     bases = np.zeros(frames + 2, dtype=np.int64)
     bases[0] = plan.left[0] + 1
@@ -195,25 +198,29 @@ def _allocate(tree: Tree, plan: Plan) -> tuple[Work, Tally]:
     agenda = np.zeros(5 * (5 * levels + 4), dtype=np.int64)
     agenda[0], agenda[7] = 5, 1  # One step: visit one lane at the root.
     work = Work(
-        factor=_aligned(rows, lanes),
-        second=_aligned(rows, lanes),
+        factor=aligned(rows, lanes),
+        second=aligned(rows, lanes),
         bases=bases,
-        first=_aligned(frames, plan.left[0] + 1, lanes),
-        mass=_aligned(frames, 2 + levels * tree.joint, lanes),
+        first=aligned(frames, plan.left[0] + 1, lanes),
+        mass=aligned(frames, 2 + levels * tree.joint, lanes),
         origins=np.empty((frames, lanes), dtype=np.int64),
-        counts=_aligned(slots, lanes).view(np.int64),
-        offsets=_aligned(slots, lanes),
-        models=_aligned(slots, lanes * words).view(np.int64),
-        leaf=_aligned(5, lanes),
+        counts=aligned(slots, lanes).view(np.int64),
+        offsets=aligned(slots, lanes),
+        models=aligned(slots, lanes * words).view(np.int64),
+        keys=aligned(slots, 2, lanes).view(np.int64),
+        by_counts=aligned(slots, 4, lanes),
+        starts=aligned(1, lanes).view(np.int64),
+        leaf=aligned(4, lanes),
         agenda=agenda,
     )
     work.counts[0], work.offsets[0], work.models[0] = 0, 0.0, 0
-    work.leaf[:] = [[0.0], [0.0], [0.0], [tree.shrinkage], [tree.shrinkage**2]]
+    work.leaf[2:] = [[tree.shrinkage], [tree.shrinkage**2]]
+    work.keys[:, COUNTS], work.by_counts[:, WEIGHT] = COLUMNS, 0.0
     tally = Tally(
-        sums=np.zeros((5, WIDTH)),
+        sums=np.zeros((3, WIDTH)),
         inclusion=np.zeros((levels, WIDTH)),
         joint=np.zeros((levels**2 * tree.joint, WIDTH)),
-        by_size=np.zeros((len(tree.linked) + 1, WIDTH)),
+        by_size=np.zeros(len(tree.linked) + 1),
         top_scores=np.full(tree.n_top, -1e300),
         top_models=np.zeros(tree.n_top * words, dtype=np.int64),
         sampling=np.zeros(4),
@@ -221,11 +228,3 @@ def _allocate(tree: Tree, plan: Plan) -> tuple[Work, Tally]:
         sample_models=np.empty(2 * SAMPLE_SIZE * words, dtype=np.int64),
     )
     return work, tally
-
-
-def _aligned(*shape: int) -> np.ndarray:
-    """Uninitialised floats from the start of a cache line, as wide vector loads want them."""
-    size = math.prod(shape)
-    spare = np.empty(size + 8)
-    start = -spare.ctypes.data % 64 // 8
-    return spare[start : start + size].reshape(shape)

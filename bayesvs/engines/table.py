@@ -10,7 +10,7 @@ from bayesvs.engines.primitives import DEGREE, Table
 
 # The prior is evaluated on few pieces of high degree; these are cut into many cheap ones.
 _COARSE_DEGREE = 11
-_MANTISSA_BITS = 52
+_EXPONENT_OF_ONE = 1023
 
 
 def tabulate(
@@ -19,7 +19,7 @@ def tabulate(
     """A table for the column counts `ks` and q from `min_q` to 1, good to about `error`."""
     m, largest = likelihood.design.dof, max(int(ks.max()), 1)
     coarse = _power_of_two((m / error) ** (1 / 12) / 5.5, np.sqrt(largest) * error**-0.08 / 8)
-    fine = _power_of_two(((m + largest**2.5) / error) ** (1 / 5) / 4, coarse)
+    fine = _power_of_two((m / error) ** (1 / 8) / 4, 2 * coarse)
 
     # F = 1 falls on a power of two, so that a prior may have a kink there.
     per_f = (m - ks) / np.maximum(ks, 1)
@@ -32,14 +32,13 @@ def tabulate(
     k, per_x = (np.repeat(values, counts * x.shape[1]) for values in (ks, scale + (ks == 0)))
     q = np.where(k > 0, 1 / (1 + (x.ravel() - 1) / per_x), 1.0)
 
-    shift = _MANTISSA_BITS - fine.bit_length() + 1
     design, prior = likelihood.design, likelihood.prior
     if shrinkage:
         values = prior.evaluate(design, k, q).reshape(3, *x.shape)
     else:
         values = prior.log_marginal(design, k, q).reshape(1, *x.shape)
     # Taking out each piece's level keeps its rounding error out of the higher coefficients.
-    pieces = (values - values[..., :1]) @ _subdivision(fine // coarse, shift)
+    pieces = (values - values[..., :1]) @ _subdivision(fine // coarse)
     pieces[..., DEGREE :: DEGREE + 1] += values[..., :1]
     pieces = pieces.reshape(len(values), -1, DEGREE + 1)
 
@@ -48,10 +47,10 @@ def tabulate(
     scales[ks], starts[ks] = scale, firsts * (fine // coarse)
     return Table(
         evidence=np.append(pieces[0], [0.0] * DEGREE + [-np.inf]),
-        shrinkage=pieces[1:].transpose(1, 0, 2).ravel(),
+        shrinkage=pieces[1:].reshape(-1, pieces[0].size).copy(),
         scale=scales,
-        first=starts - (np.float64(1).view(np.int64) >> shift),
-        shift=shift,
+        first=starts - _EXPONENT_OF_ONE * fine,
+        digits=fine.bit_length() - 1,
         min_q=float(min_q),
     )
 
@@ -66,11 +65,10 @@ def _nodes(degree: int) -> np.ndarray:
 
 
 @cache
-def _subdivision(parts: int, shift: int) -> np.ndarray:
+def _subdivision(parts: int) -> np.ndarray:
     """The matrix from a coarse piece's values to the coefficients of its fine pieces."""
     points = (np.arange(parts)[:, None] + _nodes(DEGREE)) / parts
     at_nodes = chebyshev.chebvander(2 * _nodes(_COARSE_DEGREE) - 1, _COARSE_DEGREE)
     at_points = chebyshev.chebvander(2 * points - 1, _COARSE_DEGREE) @ np.linalg.inv(at_nodes)
     coefficients = np.linalg.solve(np.vander(_nodes(DEGREE)), at_points)
-    coefficients *= 2.0 ** (-shift * np.arange(DEGREE, -1, -1))[:, None]
     return np.ascontiguousarray(coefficients.reshape(-1, _COARSE_DEGREE + 1).T)

@@ -14,7 +14,7 @@ lanes are to spare, both children go on side by side; after that they take turns
 
 import numpy as np
 
-from bayesvs.engines.jit import helper, kernel
+from bayesvs.engines.jit import helper, inlined, kernel
 from bayesvs.engines.leaves import weigh
 from bayesvs.engines.primitives import Rules, Table, log_marginal, may_add
 from bayesvs.engines.simd import WIDTH, load, store
@@ -86,7 +86,7 @@ def walk(plan: Plan, rules: Rules, table: Table, work: Work, tally: Tally) -> No
             _push(agenda, _VISIT if step == _FULL else _BRANCH, child, count, frame + 1, slot + 1)
 
 
-@helper
+@inlined
 def _leave_out(plan: Plan, work: Work, level: int, frame: int, count: int, beside: bool) -> None:
     """Write the factor without the level's term, beside the lanes or in the next frame.
 
@@ -121,7 +121,7 @@ def _leave_out(plan: Plan, work: Work, level: int, frame: int, count: int, besid
         source = target
 
 
-@helper
+@inlined
 def _take(
     plan: Plan, rules: Rules, work: Work, level: int, frame: int, slot: int, count: int, both: bool
 ) -> None:
@@ -156,7 +156,7 @@ def _take(
         store(models, slot + 1, count * words + word, load(models, slot, word))
 
 
-@helper
+@inlined
 def _extend(
     plan: Plan, table: Table, work: Work, tally: Tally, level: int, frame: int, count: int
 ) -> None:
@@ -191,7 +191,7 @@ def _extend(
             store(mass, 1 + levels - level, lane, load(mass, 0, lane))
 
 
-@helper
+@inlined
 def _add_lanes(source: np.ndarray, row: int, count: int, sums: np.ndarray, place: int) -> None:
     total, whole = load(sums, place, 0), count - count % WIDTH
     for lane in range(0, whole, WIDTH):
@@ -201,14 +201,14 @@ def _add_lanes(source: np.ndarray, row: int, count: int, sums: np.ndarray, place
         sums[place, 0] += source[row, lane]
 
 
-@helper
+@inlined
 def _heights(plan: Plan, tally: Tally, level: int) -> tuple[int, int, int]:
     """The rows of `second`, `first` and `mass` that a node at this level has."""
     columns = plan.left[level] + 1
     return triangle(columns), columns, 2 + (len(plan.terms) - level) * (len(tally.joint) > 0)
 
 
-@helper
+@inlined
 def _add(
     plan: Plan,
     table: Table,
@@ -230,7 +230,7 @@ def _add(
     _add_rows(work.mass[frame], work.mass[other], masses, at, count)
 
 
-@helper
+@inlined
 def _add_rows(target: np.ndarray, source: np.ndarray, rows: int, at: int, count: int) -> None:
     for row in range(rows):
         for lane in range(0, count, WIDTH):

@@ -37,6 +37,9 @@ class Work(NamedTuple):
     counts: np.ndarray  # by slot: the terms taken, times 2^32, plus the columns taken
     offsets: np.ndarray  # by slot: the log factors so far, or -inf for a lane that broke a rule
     models: np.ndarray  # by slot
+    keys: np.ndarray  # by slot: the counts last seen at a leaf, and their place in the table
+    by_counts: np.ndarray  # by slot: what else follows from those, and the weight seen since
+    starts: np.ndarray
     leaf: np.ndarray
     agenda: np.ndarray
 
@@ -55,6 +58,6 @@ class Tally(NamedTuple):
     sample_models: np.ndarray
 
 
-TOTAL, SCORE, SIGMA2, LATEST, BEST = range(5)  # in Tally.sums
+TOTAL, SCORE, SIGMA2 = range(3)  # in Tally.sums
 STEP, CARRY, SAMPLED, SEEN = range(4)  # in Tally.sampling
 COLUMNS = 2**32 - 1  # the part of Work.counts that counts columns

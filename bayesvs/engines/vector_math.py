@@ -1,4 +1,4 @@
-"""exp and log of vectors, in plain arithmetic, to about 14 digits."""
+"""exp and log of vectors, in plain arithmetic, to about 12 digits."""
 
 import math
 from typing import Any
@@ -9,7 +9,7 @@ from bayesvs.engines.jit import inlined
 from bayesvs.engines.simd import if_above, larger, reinterpret, smaller
 
 _LOG2 = math.log(2)
-_EXP_SERIES = np.array([1 / math.factorial(power) for power in range(11, -1, -1)])
+_EXP_SERIES = np.array([1 / math.factorial(power) for power in range(10, -1, -1)])
 _ATANH_SERIES = 1 / np.arange(15, 0, -2)
 # Adding this rounds a float to a whole number, which then stands in its low bits.
 _ROUNDER = 1.5 * 2**52
@@ -23,7 +23,7 @@ def exp(x: Any) -> Any:
     rounded = bounded * (1 / _LOG2) + _ROUNDER
     rest = bounded - (rounded - _ROUNDER) * _LOG2
     series = rest * _EXP_SERIES[0] + _EXP_SERIES[1]
-    for power in range(2, 12):
+    for power in range(2, 11):
         series = series * rest + _EXP_SERIES[power]
     return series * reinterpret((reinterpret(rounded) + 1023) << 52) * if_above(x, -300.0)
 
