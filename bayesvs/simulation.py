@@ -242,8 +242,8 @@ def _replicate(
         model = BayesVarSel(X @ beta + rng.standard_normal(len(X)), X)
         chosen = np.zeros((len(procedures), len(beta)), dtype=bool)
         for row, (label, procedure) in zip(chosen, procedures.items(), strict=True):
-            picked = procedure(model, np.random.default_rng([*key, number, _code(label)]))
-            terms = list(getattr(picked, "terms", picked))
+            picked: Any = procedure(model, np.random.default_rng([*key, number, _code(label)]))
+            terms = list(picked.terms if hasattr(picked, "terms") else picked)
             if not set(terms) <= set(names):
                 raise ValueError(f"procedures[{label!r}] must return terms such as 'x1': {terms}.")
             row[[names.index(term) for term in terms]] = True

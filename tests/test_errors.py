@@ -10,21 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesvs import DataError, DataWarning, FormulaError
-from bayesvs.design.reading.from_arrays import read_arrays
-from bayesvs.design.reading.from_formula import read_formula
+from bayesvs import BayesVarSel, DataError, DataWarning, FormulaError
 
-
-def from_formula(formula, data, **options):
-    return read_formula(formula, data, **options)
-
-
-def from_arrays(endog, exog, **options):
-    return read_arrays(endog, exog, **options)
+from_formula, from_arrays = BayesVarSel.from_formula, BayesVarSel
 
 
 def predict(model, new):
-    return model.encoder.exog(new)
+    return model.fit().predict(new)
 
 
 N = 40
@@ -310,7 +302,10 @@ def test_new_array_of_the_wrong_shape(new):
     ("column", "message"),
     [
         (cycle("Male", "male", "female"), "'z' has the levels 'Male' and 'male'.*lower"),
-        (cycle(1, None, None, 2, None), "Only 16 of 40 rows are complete.*24 in 'z'"),
+        (
+            cycle(1, None, None, 2, None, 3, None, None, 5, None),
+            "Only 16 of 40 rows are complete.*24 in 'z'",
+        ),
     ],
 )
 def test_doubtful_column(column, message):

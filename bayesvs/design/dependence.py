@@ -1,6 +1,7 @@
 """Linear dependence among columns that are scaled so that a norm of 1 is rounding error."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -11,9 +12,9 @@ _MAX_WIDE_COLUMNS = 1_000
 
 
 def triangular(matrix: np.ndarray) -> np.ndarray:
-    """The R of a QR decomposition, with a diagonal that is not negative."""
-    factor = np.linalg.qr(matrix, mode="r")
-    factor *= np.where(factor.diagonal() < 0, -1.0, 1.0)[:, None]
+    """The R of a QR decomposition, or of each in a stack, with a diagonal that is not negative."""
+    factor: Any = np.linalg.qr(matrix, mode="r")
+    factor *= np.where(factor.diagonal(0, -2, -1) < 0, -1.0, 1.0)[..., None]
     return factor
 
 
@@ -22,7 +23,7 @@ def independent_columns(matrix: np.ndarray) -> np.ndarray:
     pending = np.flatnonzero(np.linalg.norm(matrix, axis=0) > 1)
     rest, kept = matrix[:, pending], [pending[:0]]
     while rest.size:
-        rest = np.linalg.qr(rest, mode="r")
+        rest = triangular(rest)
         sound = np.abs(rest.diagonal()) > 1
         good = len(sound) if sound.all() else int(sound.argmin())
         kept.append(pending[:good])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesvs.design.dependence import triangular
 from bayesvs.engines import bits
 from bayesvs.engines.least_squares import forward_path
 from bayesvs.engines.simd import WIDTH, padded
@@ -59,7 +60,7 @@ def best_subsets(
         terms = terms[: max(1, min(_SCREENED_TERMS, np.sum(fits <= _MAX_STACK_FLOATS)))]
 
     search = _start(space, terms)
-    sizes, extras = np.indices(search.best_rss.shape)
+    sizes, extras = np.meshgrid(*map(np.arange, search.best_rss.shape), indexing="ij")
     if ceilings is not None:
         search.ceilings[:] = ceilings(sizes, sizes + extras)
     while search.status[DEPTH] >= 0 and search.status[WORK] < budget:
@@ -101,15 +102,15 @@ def best_by(
     if space.n_terms > 2 * _SCREENED_TERMS or len(space.column_counts) * space.n_terms > 10_000:
         return known.best(criterion), False
     more = best_subsets(space, promising, QUICK / 2, ceilings)
-    both = Subsets(*map(np.concatenate, zip(known[:4], more[:4], strict=True)), more.exact)
-    return both.best(criterion), both.exact
+    is_better = np.max(criterion(more.sizes, more.ks, more.shares)) > score
+    return (more if is_better else known).best(criterion), more.exact
 
 
 def _start(space: ModelSpace, terms: list[int]) -> Search:
     design, columns = space.design, space.design.columns_of(terms)
     count, words = len(columns), bits.n_words(space.n_terms)
     scales = np.sqrt(np.append(np.full(count, design.nobs), design.null_rss))
-    root = np.linalg.qr(design.factor[:, np.append(columns, -1)] / scales, mode="r")
+    root = triangular(design.factor[:, np.append(columns, -1)] / scales)
     factors = np.zeros((len(terms) + 1, count + 1, count + 1 + WIDTH))
     factors[0, : len(root), : count + 1] = root
     cells = (min(space.max_terms, len(terms)) + 1, count - len(terms) + 1)

@@ -113,7 +113,10 @@ def _run(
     work = sweeps * (rows**3 / 6 + 40 * rows**2)
     out = blank_stretch(state, 2 * len(rules.fixed), sweeps // every, work)
     rng, lower = np.random.default_rng(seed), np.empty((rows, rows))
-    _sweep(target, rules, rng, sweeps, every, *out.state, out.sums, out.models, out.states, lower)
+    model, variances = out.state
+    _sweep(
+        target, rules, rng, sweeps, every, model, variances, out.sums, out.models, out.states, lower
+    )
     return out
 
 
@@ -123,7 +126,7 @@ class BimodalSampler(GibbsSampler):
     def __init__(self, prior: ContinuousSpikeSlab, space: ModelSpace) -> None:
         super().__init__(prior, space)
         design = space.design
-        # Rescaling multiplies y by sqrt(n)/s and its variance by n; dividing by sqrt(n) undoes both.
+        # Rescaled, y sqrt(n)/s has the variance n sigma^2. The kernel sees it over sqrt(n).
         self.beta_unit = prior.hypervariance_unit(design)
         self.noise_unit = self.beta_unit * design.nobs if prior.rescaled else 1.0
         units = np.append(np.full(design.n_columns, self.beta_unit), 1.0) / self.noise_unit

@@ -1,6 +1,7 @@
 """Models as rows of 64-bit words, with a bit for each term."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def members(models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def terms_of(models: np.ndarray) -> list[np.ndarray]:
     rows, terms = members(models)
     ends = np.searchsorted(rows, np.arange(len(models) + 1))
-    return [terms[start:stop] for start, stop in zip(ends, ends[1:], strict=False)]
+    return [terms[start:stop] for start, stop in pairwise(ends)]
 
 
 def totals(models: np.ndarray, values: np.ndarray) -> np.ndarray:

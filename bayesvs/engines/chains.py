@@ -13,9 +13,9 @@ from bayesvs.engines.workers import Workers
 
 CHAINS = 8
 MAX_SWEEPS = 2**23
-# In multiplications, which kernels count as they go: about a minute, and a twentieth of a second.
-_MAX_WORK = 4e11
-_CALL_WORK = 2e8
+# In multiplications, which kernels count as they go: about a minute, and a few tenths of a second.
+_MAX_WORK = 6e11
+_CALL_WORK = 1e9
 # Each chain is held in 8 to 16 equal batches, of which the first is burn-in.
 _BATCHES = 8
 _DRAWS_PER_BATCH = 256
@@ -119,7 +119,11 @@ def _floor_power(value: float) -> int:
 def _joined(stretches: Sequence[Stretch], stride: int = 1) -> Stretch:
     _, sums, models, states, work = zip(*stretches, strict=True)
     return Stretch(
-        None, sum(sums), np.vstack(models)[::stride], np.vstack(states)[::stride], sum(work)
+        None,
+        np.sum(sums, axis=0),
+        np.vstack(models)[::stride],
+        np.vstack(states)[::stride],
+        sum(work),
     )
 
 
@@ -141,7 +145,7 @@ def random_model(space: ModelSpace, most: int, rng: np.random.Generator) -> np.n
             "between a small probability, or use method='enumerate'."
         )
     order = space.with_parents_first(rng.permutation(space.n_terms))
-    size = max(possible[0], len(space.smallest), rng.integers(most + 1))
+    size = max(int(possible[0]), len(space.smallest), int(rng.integers(most + 1)))
     terms = space.grow([*space.smallest, *order], size)
     if len(terms) < possible[0]:
         raise ValueError("model_prior gives probability 0 to every model that is allowed.")

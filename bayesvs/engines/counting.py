@@ -58,8 +58,8 @@ def summarize_prior(space: ModelSpace) -> PriorSummary:
         log_odds = space.log_odds + space.log_size[1] - space.log_size[0]
         inclusion = np.where(space.fixed == 0, special.expit(log_odds), space.fixed > 0)
         return PriorSummary(inclusion, size_distribution(inclusion))
-    values, counts = np.unique(space.log_odds, return_counts=True)
-    usual = values[counts.argmax()]
+    odds, counts = np.unique(space.log_odds, return_counts=True)
+    usual = odds[counts.argmax()]
     plain = _plain_terms(space, space.log_odds - usual)
     lattice = _lattice(space, ~plain)
     if lattice is None:

@@ -1,6 +1,6 @@
 """The exact posterior, by visiting every allowed model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import tee
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import special
 from bayesvs.engines import bits
 from bayesvs.engines.least_squares import forward_path
 from bayesvs.engines.likelihood import Likelihood
+from bayesvs.engines.listing import batches, listing_cost, sum_batch
 from bayesvs.engines.mixture import Moments
 from bayesvs.engines.posterior import Posterior, Sample
 from bayesvs.engines.space import ModelSpace
@@ -34,25 +35,17 @@ def enumerate_models(
     joint: bool = False,
 ) -> Posterior:
     """The posterior, with the `n_top` best models and, if asked, joint inclusion probabilities."""
-    order = list(range(space.n_terms))
-    reference, margin = (
-        likelihood.null_evidence + space.log_size[space.log_size > -np.inf].min(),
-        np.inf,
-    )
-    if n_models > _SMALL:
-        # With strong terms first, whole subtrees that lack one are seen to be negligible.
-        order = forward_path(space.design, space.n_terms)
-        reference, margin = _reference(likelihood, space, order, n_models, n_top)
-    tree = _tree(likelihood, space, reference, margin, min(n_top, n_models), joint)
-    order = _tree_order(space, order)
-    forced, free = tuple(order[: len(space.smallest)]), tuple(order[len(space.smallest) :])
-    limit = np.clip(n_models / 2, _TASK_COST / 32, _TASK_COST)
-    tasks, shares = tee(_split(space, forced, free, 1.0, limit))
-
+    function: Callable[..., Sums] = sum_subtree
+    if _tree_fits(space):
+        jobs = _tree_jobs(likelihood, space, n_models, n_top, joint)
+    else:
+        function = sum_batch
+        jobs = (((likelihood, space, part, n_top), len(part) / n_models) for part in batches(space))
+    tasks, shares = tee(jobs)
     sums, done = None, 0.0
     with workers.bar("Enumerating") as report:
-        parts = workers.map(sum_subtree, ((tree, *task[:2]) for task in tasks))
-        for part, (_, _, share) in zip(parts, shares, strict=True):
+        parts = workers.map(function, (task for task, _ in tasks))
+        for part, (_, share) in zip(parts, shares, strict=True):
             sums = part if sums is None else sums.merged(part, n_top)
             report(done := done + share)
     if sums is None or not sums.total:
@@ -60,11 +53,33 @@ def enumerate_models(
     return _posterior(likelihood, sums, joint)
 
 
+def _tree_jobs(
+    likelihood: Likelihood, space: ModelSpace, n_models: int, n_top: int, joint: bool
+) -> Iterator[tuple[tuple, float]]:
+    """The arguments of each task, and its share of the work."""
+    order, margin = list(range(space.n_terms)), np.inf
+    reference = likelihood.null_evidence + space.log_size[space.log_size > -np.inf].min()
+    if n_models > _SMALL:
+        # With strong terms first, whole subtrees that lack one are seen to be negligible.
+        order = forward_path(space.design, space.n_terms)
+        reference, margin = _reference(likelihood, space, order, n_models, n_top)
+    tree = _tree(likelihood, space, reference, margin, min(n_top, n_models), joint)
+    order, n_forced = _tree_order(space, order), len(space.smallest)
+    limit = np.clip(n_models / 2, _TASK_COST / 32, _TASK_COST)
+    root = tuple(order[:n_forced]), tuple(order[n_forced:])
+    for forced, free, share in _split(space, *root, 1.0, limit):
+        yield (tree, forced, free), share
+
+
+def _tree_fits(space: ModelSpace) -> bool:
+    return lanes_that_fit(np.sort(space.design.widths[space.fixed >= 0])[::-1]) > 0
+
+
 def cost_per_model(space: ModelSpace) -> float:
     """Factor entries updated for each model: about 7, more with wide terms or a size limit."""
+    if not _tree_fits(space):
+        return listing_cost(space)
     widths = np.sort(space.design.widths[space.fixed == 0])[::-1]
-    if len(widths) and not lanes_that_fit(widths):
-        return np.inf
     models, cost = _log_effort(widths, space.max_terms - len(space.smallest))
     return float(np.exp(cost - models))
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayesvs.design.dependence import triangular
 from bayesvs.engines import bits
 from bayesvs.engines.chains import (
     Stopping,
@@ -33,7 +34,7 @@ MAX_COLUMNS = 500
 class GibbsSampler(ABC):
     """A chain's state is its model and a vector of variances, of which the last is the error's."""
 
-    #: Runs a stretch, given `target`, the rules and a task. A module's function, so that it travels.
+    #: Runs a stretch, given `target`, the rules and a task. A plain function, so that it travels.
     run: Callable[..., Stretch]
     target: Any
     first_state: np.ndarray
@@ -43,7 +44,7 @@ class GibbsSampler(ABC):
         if self.design.n_columns > MAX_COLUMNS:
             raise DataError(
                 f"{type(prior).__name__} takes at most {MAX_COLUMNS} candidate columns, not "
-                f"{self.design.n_columns}: each sweep factors them all. The default prior takes more."
+                f"{self.design.n_columns}: a sweep factors them all. Use the default prior."
             )
         self.first_batch = 256 if self.design.n_columns <= 50 else 32
 
@@ -95,7 +96,7 @@ class GibbsSampler(ABC):
             data = np.broadcast_to(factor, (len(rows), *factor.shape))
             stacked = np.concatenate([data, rows * np.sqrt(sigma2)[:, None, None]], axis=1)
             everything = np.tile(np.arange(columns), (len(rows), 1))
-            fits = Fits(np.arange(len(rows)), everything, np.linalg.qr(stacked, mode="r"))
+            fits = Fits(np.arange(len(rows)), everything, triangular(stacked))
             dof = np.full(len(rows), np.inf)
             batches.append(Components(part.weights, everything, *fits.solve(), sigma2, dof))
         return Mixture(batches, columns)

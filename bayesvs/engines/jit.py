@@ -11,7 +11,12 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they need no reference counts; infinities keep their meaning.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+_OPTIONS: dict[str, Any] = {
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "nsz"},
+}
 _SHARED_FILES = (
     "jit.py",
     "simd.py",
@@ -25,12 +30,12 @@ _SHARED_CODE = zlib.crc32(b"".join(Path(__file__).with_name(f).read_bytes() for 
 
 def helper(function: Function) -> Function:
     """A function that kernels may call. Called from Python, it runs as Python."""
-    return register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return register_jitable(**_OPTIONS)(function)
 
 
 def inlined(function: Function) -> Function:
     """A helper for inner loops, where a call would cost more than its work."""
-    return register_jitable(no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def kernel(function: Function) -> Function:
@@ -38,6 +43,6 @@ def kernel(function: Function) -> Function:
     # Numba's cache sees changes to the kernel's own file only, and names its files after this.
     function.__qualname__ += f"_{_SHARED_CODE:08x}"
     try:
-        return numba.njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Nowhere to write a cache.
-        return numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+        return numba.njit(nogil=True, **_OPTIONS)(function)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesvs.design.dependence import triangular
 from bayesvs.design.design import Design
 from bayesvs.engines import bits
 
@@ -54,7 +55,7 @@ def fit_models(
             if ridge is not None:
                 penalty = np.sqrt(ridge[columns])[:, :, None] * np.eye(k, k + 1)
                 stacked = np.concatenate([stacked, penalty], axis=1)
-            yield Fits(batch, columns, np.linalg.qr(stacked, mode="r"))
+            yield Fits(batch, columns, triangular(stacked))
 
 
 def residual_sums(design: Design, models: np.ndarray) -> np.ndarray:

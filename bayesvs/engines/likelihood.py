@@ -54,7 +54,7 @@ class Likelihood:
         """Each model's k and q, and the part of its log evidence that they do not decide."""
         k, (q, rest) = np.empty(len(models), dtype=int), np.empty((2, len(models)))
         for fits in fit_models(self.design, models, self.ridge):
-            k[fits.rows], q[fits.rows] = fits.k, self._share(fits.rss)
+            k[fits.rows], q[fits.rows] = fits.k, self.share(fits.rss)
             rest[fits.rows] = self.column_factors[fits.columns].sum(axis=1)
             if self.prior.uses_determinant:
                 rest[fits.rows] -= np.log(np.maximum(fits.pivots, 1e-300)).sum(axis=1)
@@ -73,7 +73,7 @@ class Likelihood:
         """The sample's posterior. Where the shrinkage varies, it takes about `points` values."""
         design, batches = self.design, []
         for fits in fit_models(design, sample.models, self.ridge):
-            q = self._share(fits.rss)
+            q = self.share(fits.rss)
             factors, probs = self.prior.shrinkage(design, fits.k, q)
             owner, node, weights = _spread(sample.weights[fits.rows], probs, points)
             s = np.broadcast_to(factors, (len(q), probs.shape[1]))[owner, node]
@@ -88,7 +88,7 @@ class Likelihood:
         """The number of columns in a component of `mixture`, on average."""
         return float(sample.weights @ bits.totals(sample.models, self.design.widths))
 
-    def _share(self, rss: np.ndarray) -> np.ndarray:
+    def share(self, rss: np.ndarray) -> np.ndarray:
         return np.clip(rss / self.design.null_rss, MIN_Q, 1.0)
 
 

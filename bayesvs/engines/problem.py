@@ -16,6 +16,7 @@ from bayesvs.engines.counting import count_models
 from bayesvs.engines.enumeration import N_TOP, cost_per_model, enumerate_models
 from bayesvs.engines.gibbs import GibbsSampler
 from bayesvs.engines.likelihood import Likelihood
+from bayesvs.engines.listing import MAX_LISTED_COLUMNS
 from bayesvs.engines.mixture import Mixture
 from bayesvs.engines.posterior import Posterior, Sample
 from bayesvs.engines.space import ModelSpace
@@ -125,8 +126,8 @@ class Problem:
             )
         if cost_per_model(self.space) == np.inf:
             raise ValueError(
-                f"method='enumerate' cannot hold {self.design.n_columns} candidate columns in "
-                "memory, however few the models. Use method='mcmc' or 'auto'."
+                f"method='enumerate' takes at most {MAX_LISTED_COLUMNS:,} candidate columns, not "
+                f"{self.design.n_columns:,}. Use method='mcmc' or 'auto'."
             )
 
     def criterion(self) -> Criterion | None:

@@ -65,7 +65,7 @@ class TMixtures:
     def _cdf_and_pdf(
         self, x: np.ndarray, rows: np.ndarray | slice
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Interpolated in ``z / (2 + |z|)``, which is thirty times faster than the exact function."""
+        """Interpolated in ``z / (2 + |z|)``, which is far faster than the exact function."""
         dofs, which = np.unique(self.dof, return_inverse=True)
         table = np.concatenate([_cdf_table(dof) for dof in dofs])
         scales, weights = self.scales[rows], self.weights[rows]

@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
 _ROW = 8
+# Callers do not pass the typing context, which a type checker cannot know.
+intrinsic: Callable[[Callable], Callable[..., Any]] = extending.intrinsic
 _FAST = ("contract", "nsz")
 
 

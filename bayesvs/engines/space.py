@@ -40,7 +40,7 @@ class ModelSpace:
     def weighted(self, weights: ModelWeights) -> "ModelSpace":
         """The same space under a model prior, less the models that the prior rules out."""
         fixed = np.where(np.isinf(weights.by_term), np.sign(weights.by_term), 0).astype(np.int64)
-        required = np.flatnonzero(fixed > 0)
+        required = np.flatnonzero(fixed > 0).tolist()
         for term in required:
             fixed[[p for p in self.design.parents[term] if fixed[p] == 0]] = 1
         if (fixed < 0).any():

@@ -195,7 +195,20 @@ def _run(
         vector=np.empty(rows),
     )
     scratch.stacked[:], rng = 0.0, np.random.default_rng(seed)
-    _sweep(target, rules, rng, sweeps, every, *out.state, out.sums, out.models, out.states, scratch)
+    model, variances = out.state
+    _sweep(
+        target,
+        rules,
+        rng,
+        sweeps,
+        every,
+        model,
+        variances,
+        out.sums,
+        out.models,
+        out.states,
+        scratch,
+    )
     return out
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesvs.design.dependence import triangular
 from bayesvs.engines import bits
 from bayesvs.engines.leaves import COUNTS, WEIGHT
 from bayesvs.engines.mixture import thin
@@ -73,7 +74,7 @@ class Sums(NamedTuple):
         if len(weights) > 16 * SAMPLE_SIZE:
             rows, shares = thin(weights, 8 * SAMPLE_SIZE)
             weights, models = shares * weights.sum(), models[rows]
-        return Sums(high.reference, *added, scores[best], top, weights, models)
+        return Sums._make([high.reference, *added, scores[best], top, weights, models])
 
 
 def sum_subtree(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Sums:
@@ -96,14 +97,14 @@ def lanes_that_fit(widths: np.ndarray, n_forced: int = 0) -> int:
 def _rows(widths: np.ndarray, n_forced: int) -> int:
     """Scratch, the root's frame, and at most two more frames for each free level."""
     left = np.append(np.cumsum(widths[::-1])[::-1], 0)
-    return int(triangle(left[0] + 2) + 2 * triangle(left[n_forced:] + 1).sum())
+    return int(triangle(left[0] + 2) + 2 * sum(map(triangle, (left[n_forced:] + 1).tolist())))
 
 
 def _walk_once(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Sums:
     terms, starts = np.array(forced + free, dtype=np.int64), tree.rules.starts
     columns = np.array([c for t in terms for c in range(starts[t], starts[t + 1])] + [-1])
     upper = np.zeros((len(columns), len(columns)))
-    reduced = np.linalg.qr(tree.factor[:, columns], mode="r")
+    reduced = triangular(tree.factor[:, columns])
     upper[: len(reduced)] = reduced
     roots = np.where(np.abs(upper.diagonal()) > 1e-30, upper.diagonal(), 1e-30)
     upper /= roots[:, None]

@@ -12,6 +12,8 @@ Every number above is a row of *lanes*, one for each node, so each loop is a vec
 lanes are to spare, both children go on side by side; after that they take turns.
 """
 
+from typing import Any
+
 import numpy as np
 
 from bayesvs.engines.jit import helper, inlined, kernel
@@ -32,7 +34,7 @@ def triangle(columns: int) -> int:
 
 
 @helper
-def _push(agenda: np.ndarray, step: int, level: int, count: int, frame: int, slot: int) -> None:
+def _push(agenda: np.ndarray, step: Any, level: int, count: int, frame: int, slot: int) -> None:
     top = agenda[0] = agenda[0] + 5
     agenda[top], agenda[top + 1], agenda[top + 2] = step, level, count
     agenda[top + 3], agenda[top + 4] = frame, slot
@@ -192,7 +194,7 @@ def _extend(
 
 
 @inlined
-def _add_lanes(source: np.ndarray, row: int, count: int, sums: np.ndarray, place: int) -> None:
+def _add_lanes(source: np.ndarray, row: Any, count: int, sums: np.ndarray, place: int) -> None:
     total, whole = load(sums, place, 0), count - count % WIDTH
     for lane in range(0, whole, WIDTH):
         total = total + load(source, row, lane)

@@ -123,7 +123,7 @@ class Coefficients:
         """Each coefficient's equal-tailed interval, spike included, and P(positive | not zero)."""
         check_number("alpha", alpha, 0, 1)
         values = np.tile([[0.0], [0.0], [np.nan]], len(self.names))
-        for columns in self._chunks(self.in_use[self.mean_and_sd[1, self.in_use] > 0]):
+        for columns in self._slab_chunks():
             probs, law = self.slab(columns)
             negative = law.cdf(np.zeros(len(columns)))
             values[2, columns] = np.clip(1 - negative, 0, 1)
@@ -149,9 +149,18 @@ class Coefficients:
         support, cov = self.moments.support, self.moments.cov
         if self.design.n_columns <= _COLUMNS_AT_ONCE and len(support) == self.design.n_columns:
             return points.slopes, cov
-        (used,) = np.nonzero(points.slopes.any(axis=0)[support])
+        (used,) = np.nonzero(np.count_nonzero(points.slopes, axis=0)[support])
         return points.slopes[:, support[used]], cov[np.ix_(used, used)]
 
-    def _chunks(self, rows: np.ndarray) -> list[np.ndarray]:
-        step = min(self.mixture.points_at_once, _COLUMNS_AT_ONCE) if len(rows) else 1
+    def _slab_chunks(self) -> list[np.ndarray]:
+        """Rare columns are in few components, so many of them can be taken at once."""
+        design, columns = self.design, self.in_use[self.mean_and_sd[1, self.in_use] > 0]
+        bounds = np.append(
+            np.ones(design.variables.n_flat), (design.transform != 0) @ self.moments.nonzero
+        )
+        rare = (bounds[columns] < 0.01) & (len(columns) > _COLUMNS_AT_ONCE)
+        return self._chunks(columns[~rare]) + self._chunks(columns[rare], 10)
+
+    def _chunks(self, rows: np.ndarray, times: int = 1) -> list[np.ndarray]:
+        step = min(times * self.mixture.points_at_once, _COLUMNS_AT_ONCE) if len(rows) else 1
         return [rows[start : start + step] for start in range(0, len(rows), step)]

@@ -1,5 +1,7 @@
 """Gather what a fit's summary says."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -36,7 +38,7 @@ def coefficient_table(results: ModelAverage, alpha: float) -> pd.DataFrame:
     # Past the terms in use stand those that were set aside, then rows that are no candidates.
     places = dict.fromkeys(design.candidates, -2) | design.positions
     where = [places.get(term, -1) if role == "candidate" else -1 for _, term, role in rows]
-    columns = {"term": terms, "role": roles}
+    columns: dict[str, Any] = {"term": terms, "role": roles}
     for name, probs in [
         ("prior_prob", results._prior_summary.inclusion),
         ("inclusion_prob", results._posterior.inclusion),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesvs.design.dependence import independent_columns
+from bayesvs.design.dependence import independent_columns, triangular
 from bayesvs.design.design import Design
 from bayesvs.engines.least_squares import Fits
 from bayesvs.engines.mixture import Components, Mixture
@@ -15,7 +15,7 @@ def full_model(design: Design) -> Coefficients | None:
     if dof < 3:
         return None
     columns = independent_columns(design.factor[:, :-1] / design.tolerance[:-1])
-    factor = np.linalg.qr(design.factor[:, np.append(columns, -1)], mode="r")
+    factor = triangular(design.factor[:, np.append(columns, -1)])
     fits = Fits(np.zeros(1, dtype=int), columns[None], factor[None])
     only = Components(np.ones(1), fits.columns, *fits.solve(), fits.rss / dof, np.full(1, dof))
     return Coefficients.of(design, Mixture([only], design.n_columns))

@@ -96,9 +96,8 @@ class BayesVarSelResults(ModelAverage):
         spike, density = 1.0, pd.Series([0.0, 0.0], [-1.0, 1.0])
         if sd > 0:
             (prob,), law = coefficients.slab(np.array([column]))
-            grid = np.linspace(
-                *law.take(np.zeros(2, int)).quantile(np.array([5e-4, 1 - 5e-4])), 300
-            )
+            low, high = law.take(np.zeros(2, int)).quantile(np.array([5e-4, 1 - 5e-4]))
+            grid = np.linspace(low, high, 300)
             pdf = np.exp(law.take(np.zeros(len(grid), int)).log_pdf(grid))
             spike, density = 1 - prob, pd.Series(prob * pdf, grid)
         lower, upper = self._usual_intervals[:2, column]

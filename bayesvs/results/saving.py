@@ -4,7 +4,6 @@ It holds the rows in use, the priors by name, and the posterior. No class is pic
 is worked out again on loading. A change to the layout needs a new format number and a migration.
 """
 
-import dataclasses
 import json
 import zipfile
 from os import PathLike
@@ -115,8 +114,7 @@ def _term(plain: list[Any]) -> Term:
 
 
 def _plain_prior(prior: Any) -> list[Any]:
-    fields = dataclasses.asdict(prior) if dataclasses.is_dataclass(prior) else vars(prior)
-    return [type(prior).__name__, fields]
+    return [type(prior).__name__, vars(prior)]
 
 
 def _prior(plain: list[Any], base: type) -> Any:
