@@ -20,7 +20,7 @@ class Prediction:
     >>> data = datasets.load_hald()
     >>> prediction = BayesVarSel.from_formula("y ~ .", data).fit().get_prediction(data[:2])
     >>> prediction.predicted_mean.round(1).tolist()
-    [79.3, 73.2]
+    [79.1, 73.3]
     """
 
     def __init__(

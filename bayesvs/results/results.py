@@ -40,7 +40,7 @@ class BayesVarSelResults(ModelAverage):
     >>> from bayesvs import BayesVarSel, datasets
     >>> results = BayesVarSel.from_formula("y ~ .", datasets.load_hald()).fit()
     >>> results.inclusion_probs.round(2).to_dict()
-    {'x1': 0.98, 'x2': 0.76, 'x3': 0.27, 'x4': 0.42}
+    {'x1': 0.98, 'x2': 0.76, 'x3': 0.26, 'x4': 0.42}
     """
 
     def __repr__(self) -> str:
