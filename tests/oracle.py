@@ -137,9 +137,9 @@ def log_model_prior(model_prior, terms, all_terms):
 
 
 def fixed_g(g, m, k, q):
-    """The log Bayes factor, and the shrinkage factor and its square."""
-    s = g / (1 + g)
-    return (m - k) / 2 * math.log1p(g) - m / 2 * math.log1p(g * q), s, s * s
+    """The log Bayes factor, then s, 1 - s and their product, for the shrinkage s = g/(1 + g)."""
+    s, rest = g / (1 + g), 1 / (1 + g)
+    return (m - k) / 2 * math.log1p(g) - m / 2 * math.log1p(g * q), s, rest, s * rest
 
 
 def g_density(prior, n, k, k0):
@@ -171,23 +171,23 @@ def mixed_g(lower, log_density, m, k, q):
     peak = optimize.minimize_scalar(lambda t: -log_integrand(t), bounds=(start - 2, start + 2)).x
     level = log_integrand(peak)
 
-    def integrand(t, power):
-        g = lower + math.exp(t)
-        return math.exp(log_integrand(t) - level) * (g / (1 + g)) ** power
+    def integrand(t, moment):
+        moments = (1.0, *fixed_g(lower + math.exp(t), m, k, q)[1:])
+        return math.exp(log_integrand(t) - level) * moments[moment]
 
     # Rounding in the integrand grows with the rows, and more must not be asked than it allows.
     options = {"epsabs": 0, "epsrel": max(1e-11, 1e-14 * m), "limit": 200}
     cuts = peak + np.array([-20, -4, -0.5, 0.5, 4, 20])
-    total, first, second = (
-        integrate.quad(integrand, -110, 220, (power,), points=cuts, **options)[0]
-        for power in range(3)
+    total, *moments = (
+        integrate.quad(integrand, -110, 220, (moment,), points=cuts, **options)[0]
+        for moment in range(4)
     )
-    return level + math.log(total), first / total, second / total
+    return level + math.log(total), *np.divide(moments, total)
 
 
 def g_family(data, prior, k, q):
     if k == 0:
-        return 0.0, 0.0, 0.0
+        return 0.0, 0.0, 1.0, 0.0
     match prior:
         case priors.GPrior(g=g):
             square = len(data.columns_of(data.terms)) ** 2
@@ -249,10 +249,10 @@ def one_model(data, prior, terms):
             evidence = np.log(left_out).sum() + k / 2 * math.log(math.pi) - log_det / 2
             evidence += special.gammaln((m - k) / 2) - (m - k) / 2 * math.log(rss)
         case _:
-            evidence, s, s2 = g_family(data, prior, k, q)
+            evidence, s, rest, product = g_family(data, prior, k, q)
             unit = data.null_rss / (m - 2)
-            cov = (s - s2 + s2 * q) * unit * v + (s2 - s * s) * np.outer(b, b)
-            return evidence, s * b, cov, unit * (1 - s + s * q)
+            cov = (product + (s - product) * q) * unit * v + (s * rest - product) * np.outer(b, b)
+            return evidence, s * b, cov, unit * (rest + s * q)
     return evidence, b, rss / (m - k - 2) * v, rss / (m - k - 2)
 
 

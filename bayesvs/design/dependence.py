@@ -1,5 +1,7 @@
 """Linear dependence among columns that are scaled so that a norm of 1 is rounding error."""
 
+import math
+from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
@@ -9,6 +11,7 @@ from scipy import linalg
 # Beyond these the search stops, and the engines' own pivot checks keep singular models out.
 _MAX_COMBINATIONS = 3_000
 _MAX_WIDE_COLUMNS = 1_000
+_MAX_BLOCK_WIDTH, _MAX_BLOCKS, _MAX_BLOCK_WORK = 64, 1_000, 20_000_000
 
 
 def triangular(matrix: np.ndarray) -> np.ndarray:
@@ -46,11 +49,44 @@ def dependent_sets(
         rank, vectors = _null_vectors(matrix)
         vectors = [v for v in vectors if np.count_nonzero(v) <= longest]
         found += [np.flatnonzero(v) for v in _all_circuits(matrix, vectors, term_of)]
+    if longest <= rank < columns:
+        found += _circuits_in_blocks(matrix, term_of, min(longest, _MAX_BLOCK_WIDTH))
     smallest: list[frozenset[int]] = []
     for terms in sorted({frozenset(term_of[s].tolist()) for s in found}, key=len):
         if len(terms) == 2 or not any(other < terms for other in smallest):
             smallest.append(terms)
     return rank, tuple(sorted(tuple(sorted(terms)) for terms in smallest))
+
+
+def _circuits_in_blocks(matrix: np.ndarray, term_of: np.ndarray, width: int) -> list[np.ndarray]:
+    """Small dependent sets of a wide matrix, where any basis writes most columns with all of it.
+
+    To find every one is NP-hard, so this looks in blocks too narrow to be dependent by chance.
+    """
+    found: list[np.ndarray] = []
+    for block, is_window in _blocks(*matrix.shape, width):
+        if len(found) > _MAX_BLOCKS:
+            break
+        part = matrix[:, block]
+        if np.abs(np.linalg.qr(part, mode="r").diagonal()).min() > 1:
+            continue
+        members = set(block.tolist())
+        if is_window or not any(members.issuperset(known.tolist()) for known in found):
+            circuits = _all_circuits(part, _null_vectors(part)[1], term_of[block])
+            found += [block[np.flatnonzero(vector)] for vector in circuits]
+    return found
+
+
+def _blocks(rows: int, columns: int, width: int) -> Iterator[tuple[np.ndarray, bool]]:
+    """Windows of neighbours, where dummy traps lie; then all other blocks, or a fixed sample."""
+    for start in range(0, columns - width // 2, max(width // 2, 1)):
+        yield np.arange(start, min(start + width, columns)), True
+    count = min(_MAX_BLOCKS, _MAX_BLOCK_WORK // (rows * width**2))
+    if math.comb(columns, width) <= count:
+        yield from ((np.array(block), False) for block in combinations(range(columns), width))
+    else:
+        rng = np.random.default_rng(0)
+        yield from ((rng.choice(columns, width, replace=False), False) for _ in range(count // 4))
 
 
 def _null_vectors(matrix: np.ndarray) -> tuple[int, list[np.ndarray]]:

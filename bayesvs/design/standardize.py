@@ -12,6 +12,8 @@ from bayesvs.exceptions import DataError, DataWarning, FormulaError, listing, wa
 # Of a column's uncentred norm. Sound polynomial designs come down to 6e-10.
 _ROUNDING = 1e-13
 _BLOCK_ROWS = 1024
+# Beyond this, or its inverse, sums of squares leave the range of floating point.
+_LARGEST = 1e150
 
 
 def standardize(variables: Variables, orthogonalize: str | None = None) -> Design:
@@ -107,8 +109,20 @@ def _reduce(variables: Variables) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if variables.weights is not None:
             block *= np.sqrt(weights[rows])[:, None]
         factor = triangular(stacked)
-    norms = np.hypot(np.linalg.norm(factor, axis=0), centre * np.sqrt(weights.sum()))
+    taken_out = np.abs(centre) * np.sqrt(weights.sum())
+    _refuse_extreme_units(variables, np.maximum(np.abs(factor).max(axis=0), taken_out))
+    norms = np.hypot(np.linalg.norm(factor, axis=0), taken_out)
     return centre, factor, _ROUNDING * max(1.0, np.sqrt(n) / 30) * np.where(norms > 0, norms, 1.0)
+
+
+def _refuse_extreme_units(variables: Variables, sizes: np.ndarray) -> None:
+    usable = (sizes == 0) | ((sizes > 1 / _LARGEST) & (sizes < _LARGEST))
+    if not usable.all():
+        name = (*variables.column_names, variables.response)[usable.argmin()]
+        raise DataError(
+            f"The values of {name!r} are too large or too small to be squared in floating point. "
+            "Multiply the column by a power of ten that brings it nearer to 1."
+        )
 
 
 def _refuse_hopeless(variables: Variables, flat: np.ndarray, response_left: float) -> None:

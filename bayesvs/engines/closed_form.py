@@ -10,6 +10,7 @@ from bayesvs.engines.counting import size_distribution
 from bayesvs.engines.likelihood import Likelihood
 from bayesvs.engines.mixture import Moments
 from bayesvs.engines.posterior import Posterior, Sample
+from bayesvs.engines.sharp import with_anchored_evidence
 from bayesvs.engines.space import ModelSpace
 
 _SAMPLE_SIZE = 2048
@@ -46,7 +47,7 @@ def closed_form(likelihood: Likelihood, space: ModelSpace, n_top: int, joint: bo
 
     best = log_factors[log_odds >= 0].sum() + likelihood.null_evidence + space.log_size[0]
     pairs = np.outer(inclusion, inclusion) + np.diag(inclusion * (1 - inclusion)) if joint else None
-    return Posterior(
+    posterior = Posterior(
         method="closed-form",
         inclusion=inclusion,
         size_probs=size_distribution(inclusion),
@@ -58,6 +59,7 @@ def closed_form(likelihood: Likelihood, space: ModelSpace, n_top: int, joint: bo
         moments=moments,
         joint=pairs,
     )
+    return with_anchored_evidence(posterior, likelihood, space)
 
 
 def _most_probable(log_odds: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

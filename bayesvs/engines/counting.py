@@ -16,6 +16,8 @@ from bayesvs.priors.models import log_choose
 # Of states times sizes. All two-way interactions of about 14 variables reach it.
 _MAX_CELLS = 30_000_000
 _MAX_STATES = 250_000
+# A model at the size limit has no choices left, as if every term had lost a parent.
+_FULL = (-1, 0, 0)
 
 
 class PriorSummary(NamedTuple):
@@ -146,6 +148,8 @@ def _lattice(space: ModelSpace, tracked: np.ndarray) -> _Lattice | None:
             if fixed >= 0 and fits and not (orphans & bit or whole & closes[term]):
                 options.append((1, (orphans, whole, columns + width)))
             for taken, state in options:
+                if size + taken == space.max_terms:
+                    state = _FULL
                 target, least = following.get(state, (len(following), size + taken))
                 following[state], moves[taken, number] = (target, min(least, size + taken)), target
         steps.append(_Step(term, *moves))

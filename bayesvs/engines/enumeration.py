@@ -7,23 +7,27 @@ import numpy as np
 from scipy import special
 
 from bayesvs.engines import bits
-from bayesvs.engines.least_squares import forward_path
+from bayesvs.engines.least_squares import are_singular, forward_path
 from bayesvs.engines.likelihood import Likelihood
 from bayesvs.engines.listing import batches, listing_cost, sum_batch
 from bayesvs.engines.mixture import Moments
 from bayesvs.engines.posterior import Posterior, Sample
+from bayesvs.engines.sharp import with_anchored_evidence, with_centred_cov
 from bayesvs.engines.space import ModelSpace
 from bayesvs.engines.subtree import Sums, Tree, lanes_that_fit, sum_subtree
 from bayesvs.engines.table import tabulate
 from bayesvs.engines.workers import Workers
+from bayesvs.priors.models import log_choose
 
 N_TOP = 100
 #: Subtrees that together hold less than this share of the posterior may be skipped.
 NEGLIGIBLE = 1e-12
 _TABLE_ERROR = 5e-10
+# Among this few models, looking for subtrees to skip costs more than it saves.
 _SMALL = 2**17
 # The factor entries that one task updates: some tens of milliseconds.
 _TASK_COST = 2**26
+_NO_MODEL = "model_prior gives probability 0 to every model that is allowed."
 
 
 def enumerate_models(
@@ -35,9 +39,15 @@ def enumerate_models(
     joint: bool = False,
 ) -> Posterior:
     """The posterior, with the `n_top` best models and, if asked, joint inclusion probabilities."""
+    if not n_models:
+        raise ValueError(_NO_MODEL)
     function: Callable[..., Sums] = sum_subtree
-    if _tree_fits(space):
-        jobs = _tree_jobs(likelihood, space, n_models, n_top, joint)
+    margin = np.inf  # A model this far below the best, in logs, may be skipped.
+    if _tree_cost(space) <= listing_cost(space):
+        # A longer list of top models is asked for on purpose, so it must be complete.
+        if n_models > _SMALL and n_top == N_TOP:
+            margin = np.log(n_models / NEGLIGIBLE)
+        jobs = _tree_jobs(likelihood, space, n_models, margin, n_top, joint)
     else:
         function = sum_batch
         jobs = (((likelihood, space, part, n_top), len(part) / n_models) for part in batches(space))
@@ -49,20 +59,24 @@ def enumerate_models(
             sums = part if sums is None else sums.merged(part, n_top)
             report(done := done + share)
     if sums is None or not sums.total:
-        raise ValueError("model_prior gives probability 0 to every model that is allowed.")
-    return _posterior(likelihood, sums, joint)
+        raise ValueError(_NO_MODEL)
+    posterior = with_anchored_evidence(
+        _posterior(likelihood, sums, margin, joint), likelihood, space
+    )
+    return with_centred_cov(posterior, likelihood, n_models)
 
 
 def _tree_jobs(
-    likelihood: Likelihood, space: ModelSpace, n_models: int, n_top: int, joint: bool
+    likelihood: Likelihood, space: ModelSpace, n_models: int, margin: float, n_top: int, joint: bool
 ) -> Iterator[tuple[tuple, float]]:
     """The arguments of each task, and its share of the work."""
-    order, margin = list(range(space.n_terms)), np.inf
-    reference = likelihood.null_evidence + space.log_size[space.log_size > -np.inf].min()
+    order, good = list(range(space.n_terms)), -np.inf
     if n_models > _SMALL:
         # With strong terms first, whole subtrees that lack one are seen to be negligible.
         order = forward_path(space.design, space.n_terms)
-        reference, margin = _reference(likelihood, space, order, n_models, n_top)
+        good = _best_on_path(likelihood, space, order)
+    guess = likelihood.null_evidence + space.log_size[space.log_size > -np.inf].min()
+    reference, margin = (good, margin) if good > -np.inf else (guess, np.inf)
     tree = _tree(likelihood, space, reference, margin, min(n_top, n_models), joint)
     order, n_forced = _tree_order(space, order), len(space.smallest)
     limit = np.clip(n_models / 2, _TASK_COST / 32, _TASK_COST)
@@ -71,29 +85,30 @@ def _tree_jobs(
         yield (tree, forced, free), share
 
 
-def _tree_fits(space: ModelSpace) -> bool:
-    return lanes_that_fit(np.sort(space.design.widths[space.fixed >= 0])[::-1]) > 0
-
-
 def cost_per_model(space: ModelSpace) -> float:
     """Factor entries updated for each model: about 7, more with wide terms or a size limit."""
-    if not _tree_fits(space):
-        return listing_cost(space)
-    widths = np.sort(space.design.widths[space.fixed == 0])[::-1]
-    models, cost = _log_effort(widths, space.max_terms - len(space.smallest))
-    return float(np.exp(cost - models))
+    return min(_tree_cost(space), listing_cost(space))
 
 
-def _log_effort(widths: np.ndarray, room: int) -> tuple[float, float]:
-    """Logs of the number of models and of their cost, with room for that many more terms."""
-    count, left = len(widths), np.cumsum(widths[::-1])[::-1]
-    if room <= 0 or not count:
-        return 0.0, 0.0
-    levels = np.arange(count + 1)
-    # Nodes at each level that are not yet full, and at the last level all models.
-    limits = np.minimum(levels, np.where(levels < count, room - 1, room))
-    nodes = levels * np.log(2) + np.log(np.maximum(special.bdtr(limits, levels, 0.5), 1e-300))
-    return nodes[-1], np.logaddexp.reduce(nodes[:-1] + np.log(widths * (left + 1) * (left + 2) / 2))
+def _tree_cost(space: ModelSpace) -> float:
+    """For each model of a size that the prior allows; infinite if the walk has no room."""
+    widths, n_forced = space.design.widths, len(space.smallest)
+    if not lanes_that_fit(np.sort(widths[space.fixed >= 0])[::-1]):
+        return np.inf
+    free, room = np.sort(widths[space.fixed == 0])[::-1], space.max_terms - n_forced
+    added = np.flatnonzero(space.log_size[n_forced:][: min(room, len(free)) + 1] > -np.inf)
+    log_models = np.logaddexp.reduce(log_choose(len(free), added)) if len(added) else 0.0
+    return float(np.exp(_log_cost(free, room) - log_models))
+
+
+def _log_cost(widths: np.ndarray, room: int) -> float:
+    """Of walking over terms of these widths, with room in the model for that many of them."""
+    if room <= 0 or not len(widths):
+        return 0.0
+    levels, left = np.arange(len(widths)), np.cumsum(widths[::-1])[::-1]
+    not_full = np.maximum(special.bdtr(np.minimum(levels, room - 1), levels, 0.5), 1e-300)
+    log_nodes = levels * np.log(2) + np.log(not_full)
+    return np.logaddexp.reduce(log_nodes + np.log(widths * (left + 1) * (left + 2) / 2))
 
 
 def _tree_order(space: ModelSpace, order: list[int]) -> list[int]:
@@ -103,17 +118,13 @@ def _tree_order(space: ModelSpace, order: list[int]) -> list[int]:
     return space.with_parents_first(term for term in ranked if fixed[term] >= 0)
 
 
-def _reference(
-    likelihood: Likelihood, space: ModelSpace, path: list[int], n_models: int, n_top: int
-) -> tuple[float, float]:
-    """The log weight of a good model, and how far below it a model may be skipped."""
+def _best_on_path(likelihood: Likelihood, space: ModelSpace, path: list[int]) -> float:
+    """The highest log weight among the allowed models that take terms in this order."""
     path = space.grow([*space.smallest, *space.with_parents_first(path)])
     nested = bits.pack_terms((path[:size] for size in range(len(path) + 1)), space.n_terms)
-    best = np.max(likelihood.log_evidence(nested) + space.log_prior(nested))
-    if best == -np.inf:
-        return likelihood.null_evidence, np.inf
-    # A longer list of top models is asked for on purpose, so it must be complete.
-    return float(best), np.log(n_models / NEGLIGIBLE) if n_top == N_TOP else np.inf
+    if space.design.rank < space.design.n_columns:
+        nested = nested[~are_singular(space.design, nested)]
+    return float(np.max(likelihood.log_evidence(nested) + space.log_prior(nested)))
 
 
 def _tree(
@@ -157,25 +168,26 @@ def _split(
     widths, parents = space.design.widths, space.design.parents
     while True:
         room = space.max_terms - len(forced)
-        cost = _log_effort(widths[list(free)], room)[1]
+        cost = _log_cost(widths[list(free)], room)
         if cost <= np.log(limit) or len(free) < 2:
             yield forced, free if room else (), share
             return
         term, free = free[0], free[1:]
         without = tuple(other for other in free if term not in parents[other])
         if len(space.grow((*forced, term))) > len(forced):
-            within_cost = _log_effort(widths[list(free)], room - 1)[1]
-            part = share * special.expit(within_cost - _log_effort(widths[list(without)], room)[1])
+            within_cost = _log_cost(widths[list(free)], room - 1)
+            part = share * special.expit(within_cost - _log_cost(widths[list(without)], room))
             yield from _split(space, (*forced, term), free, part, limit)
             share -= part
         free = without
 
 
-def _posterior(likelihood: Likelihood, sums: Sums, joint: bool) -> Posterior:
+def _posterior(likelihood: Likelihood, sums: Sums, margin: float, joint: bool) -> Posterior:
     design, log_total = likelihood.design, np.log(sums.total)
     inclusion = np.minimum(sums.joint.diagonal() / sums.total, 1.0)
-    units = likelihood.norms[-1] / likelihood.norms[:-1]
-    mean = sums.first / sums.total
+    mean, units = sums.first / sums.total, likelihood.units
+    # Below the margin the list could have gaps, where models were skipped.
+    sure = sums.top_scores >= sums.top_scores[0] - margin
     moments = Moments(
         mean=mean * units,
         support=np.arange(design.n_columns),
@@ -189,8 +201,8 @@ def _posterior(likelihood: Likelihood, sums: Sums, joint: bool) -> Posterior:
         size_probs=sums.by_size / sums.total,
         entropy=max(float(log_total - sums.score / sums.total), 0.0),
         log_evidence=float(sums.reference + log_total),
-        top_models=sums.top_models,
-        top_log_probs=np.minimum(sums.top_scores - sums.reference - log_total, 0.0),
+        top_models=sums.top_models[sure],
+        top_log_probs=np.minimum(sums.top_scores[sure] - sums.reference - log_total, 0.0),
         sample=Sample.of(sums.sample_models, sums.sample_weights),
         moments=moments,
         joint=np.minimum(sums.joint / sums.total, 1.0) if joint else None,

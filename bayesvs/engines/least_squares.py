@@ -65,9 +65,15 @@ def residual_sums(design: Design, models: np.ndarray) -> np.ndarray:
     return rss
 
 
+def are_singular(design: Design, models: np.ndarray) -> np.ndarray:
+    singular = np.empty(len(models), dtype=bool)
+    for fits in fit_models(design, models):
+        singular[fits.rows] = (fits.pivots < design.tolerance[fits.columns]).any(axis=1)
+    return singular
+
+
 def is_singular(design: Design, terms: np.ndarray) -> bool:
-    (fits,) = fit_models(design, bits.pack_terms([terms], len(design.terms)))
-    return bool((fits.pivots < design.tolerance[fits.columns]).any())
+    return bool(are_singular(design, bits.pack_terms([terms], len(design.terms)))[0])
 
 
 def forward_path(design: Design, steps: int) -> list[int]:
@@ -76,13 +82,15 @@ def forward_path(design: Design, steps: int) -> list[int]:
     basis = np.empty((0, len(residual)))
     left, along = np.full(design.n_columns, float(design.nobs)), residual @ columns
     path: dict[int, None] = {}
+    spanned = 1e-9 * design.nobs  # A column with less than this left adds nothing.
     for _ in range(min(steps, len(design.terms))):
-        gains = np.where(left > 1e-9 * design.nobs, along**2 / np.maximum(left, 1e-300), 0.0)
+        gains = along**2 / np.where(left > spanned, left, np.inf)
         gains = np.add.reduceat(gains, design.starts[:-1]) / design.widths
         gains[list(path)] = -1.0
         path[term := int(gains.argmax())] = None
         new = columns[:, design.starts[term] : design.starts[term + 1]]
-        new = np.linalg.qr(new - basis.T @ (basis @ new))[0].T
+        directions, lengths, _ = np.linalg.svd(new - basis.T @ (basis @ new), full_matrices=False)
+        new = directions.T[lengths**2 > spanned]
         basis, loadings = np.vstack([basis, new]), new @ columns
         left -= np.sum(loadings**2, axis=0)
         along -= (new @ residual) @ loadings

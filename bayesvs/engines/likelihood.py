@@ -1,5 +1,6 @@
 """A marginal prior applied to a design: each model's evidence and posterior."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -37,16 +38,21 @@ class Likelihood:
         return np.ascontiguousarray(self.design.factor / self.norms)
 
     @property
+    def units(self) -> np.ndarray:
+        """What takes the kernels' coefficients to those of the design's columns."""
+        return self.norms[-1] / self.norms[:-1]
+
+    @property
     def min_q(self) -> float:
         return max(self.design.full_rss / self.design.null_rss * (1 - 1e-6), MIN_Q)
 
     def fixed_shrinkage(self, ks: np.ndarray) -> float | None:
-        """The shrinkage factor, if every model has the same."""
+        """The shrinkage factor, if every model has the same and it is safe to divide by."""
         found = set()
         for k in ks[ks > 0].tolist():
             factors = self.prior.shrinkage(self.design, k, np.array([0.3, 0.6]))[0]
             found.add(factors.flat[0])
-            if factors.size > 1 or len(found) > 1:
+            if factors.size > 1 or len(found) > 1 or min(found) < 1e-50:
                 return None
         return float(found.pop()) if found else 1.0
 
@@ -83,6 +89,27 @@ class Likelihood:
             means, roots = s[:, None] * means[owner], np.sqrt(s)[:, None, None] * roots[owner]
             batches.append(Components(weights, fits.columns[owner], means, roots, scale, dof))
         return Mixture(batches, design.n_columns)
+
+    def matched_normals(self, sample: Sample) -> Iterator[Components]:
+        """For each model, the normal law with its posterior's mean, covariance and error variance.
+
+        With shrinkage s, the covariance is ``E[s sigma^2] V + Var(s) b b'``.
+        """
+        design = self.design
+        for fits in fit_models(design, sample.models, self.ridge):
+            q = self.share(fits.rss)
+            s, probs = self.prior.shrinkage(design, fits.k, q)
+            dof = self.prior.posterior_dof(design, np.full(len(q), fits.k))
+            variances = design.null_rss * (1 - s + s * q[:, None]) / (dof[:, None] - 2)
+            variances += self.known_variance or 0.0
+            sigma2, noise = np.sum(probs * variances, axis=1), np.sum(probs * s * variances, axis=1)
+            mean_s = np.sum(probs * s, axis=1, keepdims=True)
+            sd_s = np.sqrt(np.sum(probs * (s - mean_s) ** 2, axis=1, keepdims=True))
+            b, roots = fits.solve()
+            roots = np.dstack([np.sqrt(noise)[:, None, None] * roots, sd_s * b])
+            roots /= np.sqrt(sigma2)[:, None, None]
+            weights, infinite = sample.weights[fits.rows], np.full(len(q), np.inf)
+            yield Components(weights, fits.columns, mean_s * b, roots, sigma2, infinite)
 
     def typical_k(self, sample: Sample) -> float:
         """The number of columns in a component of `mixture`, on average."""

@@ -1,7 +1,8 @@
 """Enumeration for few models of very many candidates, such as all pairs out of 500.
 
 The tree walk carries a triangle of all undecided columns at every level, which for hundreds of
-columns does not fit in memory. Here each small model gets its own QR decomposition instead.
+columns does not fit in memory, and it cannot skip the sizes that a model prior rules out. Here
+each model gets its own QR decomposition instead.
 """
 
 from collections.abc import Iterator
@@ -10,8 +11,10 @@ from itertools import combinations, islice
 import numpy as np
 
 from bayesvs.engines import bits
-from bayesvs.engines.least_squares import fit_models
+from bayesvs.engines.least_squares import are_singular
 from bayesvs.engines.likelihood import Likelihood
+from bayesvs.engines.posterior import Sample
+from bayesvs.engines.primitives import may_add
 from bayesvs.engines.space import ModelSpace
 from bayesvs.engines.subtree import Sums
 
@@ -28,44 +31,57 @@ def listing_cost(space: ModelSpace) -> float:
 
 def batches(space: ModelSpace) -> Iterator[np.ndarray]:
     """The allowed models, a batch of one size at a time, as rows of terms."""
-    forced, free = space.smallest, np.flatnonzero(space.fixed == 0).tolist()
+    forced = space.smallest
+    order = space.with_parents_first(np.flatnonzero(space.fixed == 0))
+    free = [term for term in order if space.fixed[term] == 0]
     has_rules = space.linked.any() or space.design.n_columns > space.n_terms
-    for size in np.flatnonzero(space.log_size[: space.max_terms + 1] > -np.inf).tolist():
-        models = ([*forced, *more] for more in combinations(free, max(size - len(forced), 0)))
-        if has_rules or size < len(forced):
-            models = (terms for terms in models if len(space.grow(terms)) == len(terms) == size)
+    for size in range(len(forced), space.max_terms + 1):
+        if space.log_size[size] == -np.inf:
+            continue
+        models = (
+            _completions(space, forced, free, size)
+            if has_rules
+            else ([*forced, *more] for more in combinations(free, size - len(forced)))
+        )
         while batch := list(islice(models, _MODELS_PER_TASK)):
             yield np.array(batch, dtype=int)
 
 
+def _completions(
+    space: ModelSpace, taken: list[int], free: list[int], size: int
+) -> Iterator[list[int]]:
+    """The allowed models of that size that add free terms, whose parents come first, to `taken`."""
+    if len(taken) == size:
+        yield taken
+        return
+    held, parents = set(taken), space.design.parents
+    model, k = bits.pack_terms([taken], space.n_terms)[0], space.design.widths[taken].sum()
+    for place, term in enumerate(free[: max(len(free) - (size - len(taken)) + 1, 0)]):
+        # Most terms lack a parent, which a set tells far sooner than the rules do.
+        if held.issuperset(parents[term]) and may_add(space.rules, model, 0, term, len(taken), k):
+            yield from _completions(space, [*taken, term], free[place + 1 :], size)
+
+
 def sum_batch(likelihood: Likelihood, space: ModelSpace, terms: np.ndarray, n_top: int) -> Sums:
     """What `sum_subtree` gives, for these models."""
-    design, prior, n_terms = likelihood.design, likelihood.prior, space.n_terms
+    design, n_terms = likelihood.design, space.n_terms
     models = bits.pack_terms(terms, n_terms)
     scores = likelihood.log_evidence(models) + space.log_prior(models)
-    for fits in fit_models(design, models):
-        scores[fits.rows[(fits.pivots < design.tolerance[fits.columns]).any(axis=1)]] = -np.inf
+    scores[are_singular(design, models)] = -np.inf
     reference = max(scores.max(), -1e300)
     weights = np.exp(scores - reference)
 
     first, second, sigma2 = np.zeros(design.n_columns), np.zeros((design.n_columns,) * 2), 0.0
     (kept,) = np.nonzero(weights)
-    for fits in fit_models(design, models[kept], likelihood.ridge):
-        w, q = weights[kept[fits.rows]], likelihood.share(fits.rss)
-        k = np.full(len(q), fits.k)
-        _, s, s2 = prior.evaluate(design, k, q)
-        known = (likelihood.known_variance or 0.0) / design.null_rss
-        scale = 1 / (prior.posterior_dof(design, k) - 2)
-        b, roots = fits.solve()
-        norms = likelihood.norms[fits.columns]
-        b, roots = b * norms / likelihood.norms[-1], roots * norms[:, :, None]
-        squares = np.einsum("m,mi,mj->mij", w * s2, b, b)
-        squares += np.einsum(
-            "m,mik,mjk->mij", w * (known + scale * (s - (1 - q) * s2)), roots, roots
-        )
-        np.add.at(first, fits.columns, (w * s)[:, None] * b)
-        np.add.at(second, (fits.columns[:, :, None], fits.columns[:, None, :]), squares)
-        sigma2 += w @ (known + scale * (1 - (1 - q) * s))
+    sample = Sample(models[kept], weights[kept], np.empty((len(kept), 0)))
+    for part in likelihood.matched_normals(sample):
+        squares = part.scale[:, None, None] * part.roots @ part.roots.transpose(0, 2, 1)
+        squares += part.means[:, :, None] * part.means[:, None, :]
+        cells = part.columns[:, :, None], part.columns[:, None, :]
+        np.add.at(first, part.columns, part.weights[:, None] * part.means)
+        np.add.at(second, cells, part.weights[:, None, None] * squares)
+        sigma2 += part.weights @ part.scale
+    units = likelihood.units
     joint = np.zeros((n_terms, n_terms))
     np.add.at(joint, (terms[:, :, None], terms[:, None, :]), weights[:, None, None])
     best = np.argsort(-scores, kind="stable")[: min(n_top, np.sum(scores > -np.inf))]
@@ -73,11 +89,11 @@ def sum_batch(likelihood: Likelihood, space: ModelSpace, terms: np.ndarray, n_to
         reference=reference,
         total=weights.sum(),
         score=weights @ np.maximum(scores - reference, -1e3),
-        sigma2=sigma2,
+        sigma2=sigma2 / design.null_rss,
         by_size=weights.sum() * (np.arange(n_terms + 1) == terms.shape[1]),
         joint=joint,
-        first=first,
-        second=second,
+        first=first / units,
+        second=second / np.outer(units, units),
         top_scores=scores[best],
         top_models=models[best],
         sample_weights=weights,

@@ -39,6 +39,7 @@ class ModelSpace:
 
     def weighted(self, weights: ModelWeights) -> "ModelSpace":
         """The same space under a model prior, less the models that the prior rules out."""
+        weights = self._checked(weights)
         fixed = np.where(np.isinf(weights.by_term), np.sign(weights.by_term), 0).astype(np.int64)
         required = np.flatnonzero(fixed > 0).tolist()
         for term in required:
@@ -57,7 +58,7 @@ class ModelSpace:
             self,
             max_terms=int(sizes[-1]),
             fixed=fixed,
-            log_size=np.array(weights.by_size, dtype=float),
+            log_size=weights.by_size,
             log_odds=np.where(fixed == 0, weights.by_term, 0.0),
         )
         if len(space.smallest) < np.sum(fixed > 0):
@@ -66,6 +67,17 @@ class ModelSpace:
                 "model, but heredity, rank or max_size allows no such model."
             )
         return space
+
+    def _checked(self, weights: ModelWeights) -> ModelWeights:
+        """Users can write model priors, and the kernels index these arrays unchecked."""
+        by_size, by_term = (np.array(values, dtype=float) for values in weights)
+        fits = by_size.shape == (self.n_terms + 1,) and by_term.shape == (self.n_terms,)
+        if not (fits and np.all(by_size < np.inf)) or np.isnan(by_term).any():
+            raise ValueError(
+                f"model_prior must give {self.n_terms + 1} log weights by size, none of them +inf, "
+                f"and {self.n_terms} by term, with no NaN in either."
+            )
+        return ModelWeights(by_size, by_term)
 
     def only(self, terms: np.ndarray) -> "ModelSpace":
         """The space that holds this one model."""

@@ -15,6 +15,8 @@ from bayesvs.engines.tree_kernel import triangle, walk
 from bayesvs.engines.tree_state import COLUMNS, SAMPLED, SCORE, SIGMA2, TOTAL, Plan, Tally, Work
 
 SAMPLE_SIZE = 2048
+# One more walk sets the reference right, unless the logs are so huge that rounding moves it.
+_MAX_WALKS = 4
 _LANES = 128
 _WORK_FLOATS = 8_000_000
 # With fewer columns left, finishing a lane costs less than seeing if it is dead, or negligible.
@@ -79,11 +81,15 @@ class Sums(NamedTuple):
 
 def sum_subtree(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Sums:
     """Sum over the allowed models that hold every forced term and any of the free ones."""
-    sums = _walk_once(tree, forced, free)
-    best = sums.top_scores.max(initial=-np.inf)
-    # Without a margin the reference is only a guess, and may also be too high.
-    if best > tree.reference + 200 or (tree.margin == np.inf and -np.inf < best < tree.reference):
-        return _walk_once(replace(tree, reference=best), forced, free)
+    for _ in range(_MAX_WALKS):
+        sums = _walk_once(tree, forced, free)
+        best = sums.top_scores.max(initial=-np.inf)
+        # Weights overflow if the reference is far too low. Without a margin it is only a guess,
+        # and may also be too high, so that weights which matter underflow.
+        too_high = tree.margin == np.inf and -np.inf < best < tree.reference - 1
+        if best <= tree.reference + 200 and not too_high:
+            break
+        tree = replace(tree, reference=best)
     return sums
 
 

@@ -37,6 +37,11 @@ def tabulate(
         values = prior.evaluate(design, k, q).reshape(3, *x.shape)
     else:
         values = prior.log_marginal(design, k, q).reshape(1, *x.shape)
+    if not np.isfinite(values).all():
+        raise ValueError(
+            f"prior must give every model a finite log marginal likelihood and shrinkage, and "
+            f"{prior!r} does not. To rule out model sizes, use model_prior or max_size."
+        )
     # Taking out each piece's level keeps its rounding error out of the higher coefficients.
     pieces = (values - values[..., :1]) @ _subdivision(fine // coarse)
     pieces[..., DEGREE :: DEGREE + 1] += values[..., :1]

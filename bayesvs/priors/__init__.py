@@ -5,7 +5,7 @@ from bayesvs.priors.continuous import ContinuousSpikeSlab
 from bayesvs.priors.flat import AIC, BIC, MitchellBeauchamp
 from bayesvs.priors.g_mixtures import GMixture, HyperG, HyperGN, Intrinsic, Robust, ZellnerSiow
 from bayesvs.priors.g_prior import EmpiricalBayes, GPrior
-from bayesvs.priors.models import Bernoulli, BetaBinomial, BySize, ModelPrior, Uniform
+from bayesvs.priors.models import Bernoulli, BetaBinomial, BySize, ModelPrior, ModelWeights, Uniform
 from bayesvs.priors.spike_slab import SpikeSlab
 from bayesvs.priors.ssvs import SSVS
 
@@ -26,6 +26,7 @@ __all__ = [
     "MarginalPrior",
     "MitchellBeauchamp",
     "ModelPrior",
+    "ModelWeights",
     "Prior",
     "Robust",
     "SpikeSlab",

@@ -110,8 +110,10 @@ class BetaBinomial(ModelPrior):
         if self.mean_size is not None:
             check_number(f"With {count} candidate terms, the mean size m", self.mean_size, 0, count)
             b = self.a * (count - self.mean_size) / self.mean_size
-        sizes = np.arange(count + 1)
-        return ModelWeights(special.betaln(self.a + sizes, b + count - sizes), np.zeros(count))
+        # B(a + size, b + count - size) by its ratios, which keep their digits for any a and b.
+        sizes = np.arange(count)
+        steps = np.log(self.a + sizes) - np.log(b + sizes[::-1])
+        return ModelWeights(np.append(0.0, np.cumsum(steps)), np.zeros(count))
 
 
 @dataclass(frozen=True)
