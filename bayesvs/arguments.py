@@ -25,6 +25,12 @@ def check_number(
     raise ValueError(f"{name} must be {wanted}, not {value!r}.")
 
 
+def check_alpha(alpha: Any) -> None:
+    """Require a level whose tails can still be told from 0 and 1."""
+    check_number("alpha", alpha, 0, 1)
+    check_number("alpha", alpha, 1e-12, 1, closed=True)
+
+
 def check_count(name: str, value: Any, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -1,8 +1,9 @@
 """The model class: it checks the arguments and hands the problem to the engines."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from os import PathLike
 from typing import Any, Literal
 
@@ -10,25 +11,23 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from bayesvs.arguments import check_choice, check_count, check_number, seed_from
+from bayesvs.arguments import check_choice, check_count, check_number
+from bayesvs.design.design import Design
 from bayesvs.design.orthogonalize import METHODS
 from bayesvs.design.reading.from_arrays import read_arrays
 from bayesvs.design.reading.from_formula import read_formula
 from bayesvs.design.standardize import standardize, warn_of_redundancy
 from bayesvs.design.variables import Variables
-from bayesvs.engines import bits
-from bayesvs.engines.chains import Stopping
-from bayesvs.engines.problem import Problem
-from bayesvs.engines.workers import Workers
-from bayesvs.priors import Bernoulli, ModelPrior, Prior, Robust
+from bayesvs.fitting import Settings, checked_priors, fit_design
+from bayesvs.priors import ModelPrior, Prior
 from bayesvs.results import saving
 from bayesvs.results.comparison import STANDARD_PRIORS, PriorComparison, PriorPath
 from bayesvs.results.cross_validation import cross_validate
+from bayesvs.results.fit import Fit
 from bayesvs.results.results import BayesVarSelResults
-from bayesvs.treatment import treatment_regressions
 
 Orthogonalize = Literal["gram-schmidt", "symmetric", "pca"] | None
-Priors = Prior | tuple[Prior, ModelPrior]
+Priors = Prior | ModelPrior | tuple[Prior, ModelPrior]
 
 
 class BayesVarSel:
@@ -131,6 +130,10 @@ class BayesVarSel:
         check_choice("heredity", heredity, (True, False))
         if not isinstance(eval_env, patsy.EvalEnvironment):
             check_count("eval_env", eval_env, 0)
+        try:
+            environment = patsy.EvalEnvironment.capture(eval_env, reference=1)
+        except ValueError:
+            raise ValueError(f"eval_env={eval_env} is more calls up than there are.") from None
         variables = read_formula(
             formula,
             data,
@@ -140,18 +143,16 @@ class BayesVarSel:
             subset=subset,
             missing=missing,
             heredity=heredity,
-            eval_env=patsy.EvalEnvironment.capture(eval_env, reference=1),
+            eval_env=environment,
         )
-        model = cls._of(variables, orthogonalize, formula)
+        model = cls._of(standardize(variables, orthogonalize), formula)
         warn_of_redundancy(model.design)
         return model
 
     @classmethod
-    def _of(
-        cls, variables: Variables, orthogonalize: str | None, formula: str | None = None
-    ) -> "BayesVarSel":
+    def _of(cls, design: Design, formula: str | None) -> "BayesVarSel":
         model = cls.__new__(cls)
-        model.design, model.formula = standardize(variables, orthogonalize), formula
+        model.design, model.formula = design, formula
         return model
 
     def __repr__(self) -> str:
@@ -220,52 +221,24 @@ class BayesVarSel:
         >>> model.fit(priors.SpikeSlab("n", rescaled=False)).hpm.terms
         ('weight', 'abdomen')
         """
-        prior = Robust() if prior is None else prior
-        _check_priors(prior, model_prior)
-        check_choice("method", method, ("auto", "enumerate", "mcmc"))
-        check_number("mcse", mcse, 0, 1)
-        for name, count, least in ("max_size", max_size, 0), ("max_sweeps", max_sweeps, 64):
-            if count is not None:
-                check_count(name, count, least)
-        design, workers = self.design, Workers(n_jobs, executor, progress)
-        stopping = Stopping(float(mcse), seed_from(rng), max_sweeps)
-        if prior.unbounded and design.rank < design.dof:
-            design.refuse_exact_fit(np.arange(len(design.terms)))
-
-        weights, first_stage = (
-            (model_prior or prior.default_model_prior()).log_weights(design),
-            None,
+        priors = checked_priors(prior, model_prior)
+        settings = Settings.checked(
+            method, max_size, mcse, max_sweeps, rng, n_jobs, executor, progress
         )
-        if model_prior is None and design.variables.treatment is not None:
-            options = {
-                "method": method,
-                "mcse": mcse,
-                "max_sweeps": max_sweeps,
-                "rng": stopping.seed,
-            }
-            first_stage = self._first_stage(prior, max_size=max_size, **options, **vars(workers))
-            model_prior = Bernoulli(np.clip((1 + first_stage) / 2, 0, 1).to_dict())
-            raised = model_prior.log_weights(design)
-            weights = weights._replace(by_term=raised.by_term) if prior.owns_model_prior else raised
-        elif model_prior is None and not prior.owns_model_prior:
-            model_prior = prior.default_model_prior()
+        return BayesVarSelResults(self, fit_design(self.design, *priors, settings))
 
-        problem = Problem(design, prior, weights, max_size).tuned(method, stopping, workers)
-        posterior = problem.solve(method, stopping, workers)
-        if prior.unbounded and design.rank >= design.dof:
-            design.refuse_exact_fit(bits.members(posterior.top_models[:1])[1])
-        return BayesVarSelResults(
-            self, prior, model_prior, problem, posterior, workers, first_stage
-        )
-
-    def _first_stage(self, prior: Prior, **options: Any) -> pd.Series:
-        """Each control's probability of predicting the treatment, or any of its columns."""
-        prior = prior if prior.is_unit_free else Robust()
-        probs = [
-            self._of(variables, self.design.orthogonalize).fit(prior, **options).inclusion_probs
-            for variables in treatment_regressions(self.design)
-        ]
-        return pd.concat(probs, axis=1).max(axis=1).reindex(list(self.terms), fill_value=0.0)
+    def _fit_each(
+        self,
+        entries: Iterable[Priors],
+        prior: Prior | None = None,
+        model_prior: ModelPrior | None = None,
+        **fit_options: Any,
+    ) -> Iterator[BayesVarSelResults]:
+        """Fits that share one seed, made as they are asked for once every prior is checked."""
+        pairs = [_as_pair(entry, prior, model_prior) for entry in entries]
+        settings = Settings.checked(**fit_options)
+        for pair in pairs:
+            yield BayesVarSelResults(self, fit_design(self.design, *pair, settings))
 
     def compare_priors(
         self, priors: Mapping[Any, Priors] | Iterable[Priors] | None = None, **fit_options: Any
@@ -275,10 +248,10 @@ class BayesVarSel:
         Parameters
         ----------
         priors : dict, optional
-            A label for each prior, or for each pair ``(prior, model_prior)``. By default, eight
-            that are in common use.
+            A label for each prior, model prior or pair ``(prior, model_prior)``. By default,
+            eight that are in common use.
         **fit_options
-            For `fit`.
+            For `fit`. A ``prior`` or a ``model_prior`` serves wherever none is given.
 
         Examples
         --------
@@ -288,13 +261,12 @@ class BayesVarSel:
         (4, 8)
         """
         given = STANDARD_PRIORS if priors is None else priors
-        if isinstance(given, Iterable) and not isinstance(given, Mapping):
+        if isinstance(given, Iterable) and not isinstance(given, Mapping | str):
             given = {str(entry): entry for entry in given}
         if not isinstance(given, Mapping) or not given:
             raise ValueError("priors must be a dict such as {'g = n': priors.GPrior('n')}.")
-        pairs = {label: _as_pair(entry) for label, entry in given.items()}
-        fit_options["rng"] = seed_from(fit_options.get("rng"))
-        return PriorComparison({k: self.fit(*pair, **fit_options) for k, pair in pairs.items()})
+        fits = self._fit_each(given.values(), **fit_options)
+        return PriorComparison(dict(zip(given, fits, strict=True)))
 
     def prior_path(
         self, make_prior: Callable[[Any], Priors], values: Iterable[Any], **fit_options: Any
@@ -304,10 +276,10 @@ class BayesVarSel:
         Parameters
         ----------
         make_prior : callable
-            Makes a prior, or a pair ``(prior, model_prior)``, from one value.
+            Makes a prior, a model prior or a pair ``(prior, model_prior)``, from one value.
         values : iterable
         **fit_options
-            For `fit`.
+            For `fit`. A ``prior`` or a ``model_prior`` serves wherever none is given.
 
         Examples
         --------
@@ -318,14 +290,12 @@ class BayesVarSel:
         """
         if not callable(make_prior):
             raise TypeError("make_prior must be a function of one value, such as priors.GPrior.")
-        values = list(values) if isinstance(values, Iterable) else []
+        values = list(values) if pd.api.types.is_list_like(values) else []
         if not values:
             raise ValueError("values must be a list of at least one value.")
-        pairs = [_as_pair(make_prior(value)) for value in values]
+        fits = self._fit_each([make_prior(value) for value in values], **fit_options)
         name = next(iter(inspect.signature(make_prior).parameters))
-        fit_options["rng"] = seed_from(fit_options.get("rng"))
-        fits = (self.fit(*pair, **fit_options) for pair in pairs)
-        return PriorPath(pd.Index(values, name=name), fits)
+        return PriorPath(pd.Index(values, name=name, tupleize_cols=False), fits)
 
     def cross_validate(
         self,
@@ -354,13 +324,15 @@ class BayesVarSel:
         """
         check_count("folds", folds, 2)
         check_number("folds", folds, 2, self.design.nobs, closed=True)
-        seed, workers = seed_from(rng), Workers(progress=fit_options.pop("progress", None))
+        priors = checked_priors(prior, model_prior)
+        settings = Settings.checked(rng=rng, **fit_options)
+        quiet = settings._replace(workers=replace(settings.workers, progress=False))
 
-        def fit(variables: Variables) -> BayesVarSelResults:
-            model = self._of(variables, self.design.orthogonalize)
-            return model.fit(prior, model_prior, rng=seed, progress=False, **fit_options)
+        def fit_to(variables: Variables) -> Fit:
+            return fit_design(standardize(variables, self.design.orthogonalize), *priors, quiet)
 
-        return cross_validate(self.design.variables, fit, folds, seed, workers)
+        seed = settings.stopping.seed
+        return cross_validate(self.design.variables, fit_to, folds, seed, settings.workers)
 
 
 def load(path: str | PathLike) -> BayesVarSelResults:
@@ -377,33 +349,14 @@ def load(path: str | PathLike) -> BayesVarSelResults:
     ...     load(f"{folder}/fit").hpm.terms
     ('x1', 'x2')
     """
-    saved = saving.read(path)
-    model = BayesVarSel._of(saved["variables"], saved["orthogonalize"], saved["formula"])
-    problem = Problem(
-        model.design, saved["fitted_prior"], saved["model_weights"], saved["max_size"]
-    )
-    probs = saved["treatment_probs"]
-    first_stage = None if probs is None else pd.Series(probs, list(model.terms))
-    priors = saved["prior"], saved["model_prior"]
-    return BayesVarSelResults(model, *priors, problem, saved["posterior"], Workers(), first_stage)
+    fit, formula = saving.read(path)
+    return BayesVarSelResults(BayesVarSel._of(fit.design, formula), fit)
 
 
-def _as_pair(entry: Any) -> tuple[Prior, ModelPrior | None]:
-    is_pair = isinstance(entry, tuple | list) and len(entry) == 2
-    prior, model_prior = entry if is_pair else (entry, None)
-    _check_priors(prior, model_prior)
-    return prior, model_prior
-
-
-def _check_priors(prior: Any, model_prior: Any) -> None:
-    if not isinstance(prior, Prior):
-        hint = " Pass it as model_prior." if isinstance(prior, ModelPrior) else ""
-        raise TypeError(f"prior must be a prior such as priors.GPrior(), not {prior!r}.{hint}")
-    if model_prior is None:
-        return
-    if not isinstance(model_prior, ModelPrior):
-        raise TypeError(f"model_prior must be one such as priors.Uniform(), not {model_prior!r}.")
-    if prior.owns_model_prior:
-        raise ValueError(
-            f"{type(prior).__name__} has its own prior on models. Leave model_prior out."
-        )
+def _as_pair(entry: Any, prior: Any, model_prior: Any) -> tuple[Prior, ModelPrior | None]:
+    """Both priors, from an entry that gives either or both."""
+    if isinstance(entry, tuple | list) and len(entry) == 2:
+        return checked_priors(*entry)
+    if isinstance(entry, ModelPrior):
+        return checked_priors(prior, entry)
+    return checked_priors(entry, model_prior)

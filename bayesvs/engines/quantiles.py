@@ -31,6 +31,7 @@ class TMixtures:
         centres = mean[:, None] + stretch * (self.centres - own_mean[:, None])
         return TMixtures(self.weights, centres, stretch * self.scales, self.dof)
 
+    @np.errstate(divide="ignore")
     def log_pdf(self, x: np.ndarray) -> np.ndarray:
         log_pdfs = t_log_pdf((x[:, None] - self.centres) / self.scales, self.dof)
         return special.logsumexp(log_pdfs - np.log(self.scales), b=self.weights, axis=1)
@@ -93,6 +94,7 @@ def t_quantile(probs: np.ndarray, dof: np.ndarray | float) -> np.ndarray:
     return special.ndtri(probs) if np.isinf(dof).all() else special.stdtrit(dof, probs)
 
 
+@np.errstate(over="ignore")
 def t_log_pdf(z: np.ndarray, dof: np.ndarray) -> np.ndarray:
     if np.isinf(dof).all():
         return -(z**2 + np.log(2 * np.pi)) / 2

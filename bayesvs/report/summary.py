@@ -128,6 +128,11 @@ def _is_folded(term: list[_Column]) -> bool:
     return len(term) > _MOST_COLUMNS.get(term[0].role, math.inf)
 
 
+def _plain(value: float, decimals: int = 3) -> str:
+    """For a figure that is as good as 0 when it is tiny, and may then be rounding error."""
+    return fixed(round(value, decimals) + 0.0, decimals)
+
+
 def _interval_labels(alpha: float) -> list[str]:
     return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
 
@@ -143,7 +148,7 @@ def _coefficient_table(terms: list[list[_Column]], alpha: float) -> Table:
     width = max(cells.NUMBER_WIDTH, (MOST_WIDTH - longest - 29) // 3 - 1)
 
     def estimates(c: _Column) -> list[str]:
-        return [*_estimates(c.mean, c.sd, c.ci_lower, c.ci_upper, width), fixed(c.sign_prob)]
+        return [*_estimates(c.mean, c.sd, c.ci_lower, c.ci_upper, width), _plain(c.sign_prob)]
 
     rows = []
     for term in terms:
@@ -184,7 +189,7 @@ def _selected_table(selected: pd.DataFrame) -> Table:
     rows += [
         ["No. terms:", *(f"{size:.0f}" for size in selected["size"].tolist())],
         ["Posterior prob.:", *map(cells.model_probability, selected["prob"].tolist())],
-        ["R-squared:", *map(fixed, selected["rsquared"].tolist())],
+        ["R-squared:", *map(_plain, selected["rsquared"].tolist())],
         ["AIC:", *(fixed(value, 1) for value in selected["aic"].tolist())],
         ["BIC:", *(fixed(value, 1) for value in selected["bic"].tolist())],
     ]
@@ -206,7 +211,7 @@ def _top_table(top: pd.DataFrame) -> Table:
         shared = []
     for rank, (_, terms, size, prob, log_bayes_factor, rsquared) in enumerate(models, 1):
         own = name_list([t for t in terms if t not in shared], "(no more)" if shared else "(none)")
-        numbers = [cells.model_probability(prob), fixed(log_bayes_factor, 2), fixed(rsquared)]
+        numbers = [cells.model_probability(prob), _plain(log_bayes_factor, 2), _plain(rsquared)]
         rows.append([str(rank), own, f"{size:.0f}", *numbers])
     header = ["", words(heading), "size", "prob", "log BF", "R-sq."]
     return Table(header, rows, "llrrrr", stretching=(1,))
@@ -228,7 +233,7 @@ def _labelled_tables(frame: pd.DataFrame) -> list[Table]:
     for label, series in frame.items():
         values = series.tolist()
         column = [words(label), *map(_cell, values)]
-        width = max(map(least_width, column)) + 2
+        width = max(map(least_width, column)) + 1
         if has_lists := any(isinstance(value, tuple | list) for value in values):
             width = max(width, min(_LIST_WIDTH, max(map(display_width, column)) + 2))
         if groups[-1] and used + width > room:

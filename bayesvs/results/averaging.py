@@ -1,54 +1,34 @@
 """The numbers that a fit gives. `BayesVarSelResults` adds the ways to show and keep them."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from bayesvs.arguments import check_choice, check_count, seed_from
-from bayesvs.engines.chains import Stopping
-from bayesvs.engines.counting import PriorSummary, summarize_prior
-from bayesvs.engines.posterior import Posterior, Sample
-from bayesvs.engines.problem import Problem
-from bayesvs.engines.workers import Workers
 from bayesvs.exceptions import DataError
-from bayesvs.priors import ModelPrior, Prior
+from bayesvs.priors import Prior
 from bayesvs.results import jointness
 from bayesvs.results.coefficients import Coefficients
+from bayesvs.results.fit import Fit
 from bayesvs.results.loo import leave_one_out
 from bayesvs.results.prediction import Prediction
 from bayesvs.results.selected import SelectedModel, least_squares_table, model_table
-from bayesvs.results.selection import Selection
 
 Estimator = Literal["bma", "hpm", "median"]
-_MAX_LISTED = 2**20
-_MAX_COMPLETE_LOO = 2**14
-# Models in the mixture that gives intervals their shape. More are needed where they differ more.
-_FEW, _MANY, _ALL = 600, 3000, 100_000
 
 
 class ModelAverage:
-    def __init__(
-        self,
-        model: Any,
-        prior: Prior,
-        model_prior: ModelPrior | None,
-        problem: Problem,
-        posterior: Posterior,
-        workers: Workers,
-        treatment_probs: pd.Series | None,
-    ) -> None:
-        self.treatment_probs = treatment_probs
-        self.model, self.prior, self.model_prior = model, prior, model_prior
-        self._problem, self._posterior, self._design = problem, posterior, problem.design
-        # An executor may be closed by the time that something is computed on first use.
-        self._workers = Workers(workers.n_jobs, None, workers.progress)
+    """Puts labels on the arrays of a `Fit`."""
+
+    def __init__(self, model: Any, fit: Fit) -> None:
+        self.model, self.prior, self.model_prior = model, fit.prior, fit.model_prior
+        self._fit = fit
+        self._problem, self._posterior, self._design = fit.problem, fit.posterior, fit.design
 
     def __reduce__(self) -> tuple:
-        parts = self.prior, self.model_prior, self._problem, self._posterior, self._workers
-        return type(self), (self.model, *parts, self.treatment_probs)
+        return type(self), (self.model, self._fit)
 
     # How it was fitted
 
@@ -89,6 +69,13 @@ class ModelAverage:
         values = self.fitted_prior.hypervariances(self._design) if values is None else values
         return None if values is None else self._by_term(values, "hypervariance", np.nan)
 
+    @property
+    def treatment_probs(self) -> pd.Series | None:
+        """With ``treatment=``, each control's inclusion probability for the treatment itself."""
+        if (probs := self._fit.treatment_probs) is None:
+            return None
+        return pd.Series(probs.copy(), list(self._design.candidates), name="treatment_prob")
+
     # Which terms
 
     @property
@@ -99,7 +86,7 @@ class ModelAverage:
     @property
     def prior_inclusion_probs(self) -> pd.Series:
         """The same under the model prior, renormalised over the allowed models."""
-        return self._by_term(self._prior_summary.inclusion, "prior_prob")
+        return self._by_term(self._fit.prior_summary.inclusion, "prior_prob")
 
     @property
     def inclusion_mcse(self) -> pd.Series:
@@ -115,7 +102,7 @@ class ModelAverage:
     @property
     def prior_size_probs(self) -> pd.Series:
         """The prior probability of each number of candidate terms."""
-        return self._by_size(self._prior_summary.size_probs)
+        return self._by_size(self._fit.prior_summary.size_probs)
 
     @property
     def expected_size(self) -> float:
@@ -131,7 +118,7 @@ class ModelAverage:
     def joint_inclusion_probs(self) -> pd.DataFrame:
         """The posterior probability that both of two terms are in the model."""
         terms, candidates = list(self._design.terms), list(self._design.candidates)
-        joint = pd.DataFrame(self._joint, terms, terms)
+        joint = pd.DataFrame(self._fit.joint, terms, terms)
         return joint.reindex(index=candidates, columns=candidates, fill_value=0.0).copy()
 
     def jointness(self, by: str = "doppelhofer_weeks") -> pd.DataFrame:
@@ -151,39 +138,40 @@ class ModelAverage:
     @property
     def params(self) -> pd.Series:
         """The posterior means of the coefficients, averaged over all models."""
-        return pd.Series(self._coefficients.mean_and_sd[0].copy(), self._coefficients.names)
+        return pd.Series(self._fit.coefficients.mean_and_sd[0].copy(), self._fit.coefficients.names)
 
     @property
     def bse(self) -> pd.Series:
         """Their posterior sds, which include the uncertainty about the model."""
-        return pd.Series(self._coefficients.mean_and_sd[1].copy(), self._coefficients.names)
+        return pd.Series(self._fit.coefficients.mean_and_sd[1].copy(), self._fit.coefficients.names)
 
     @property
     def scale(self) -> float:
         """The posterior mean of the error variance."""
-        return float(self._coefficients.moments.sigma2)
+        return float(self._fit.coefficients.moments.sigma2)
 
     def cov_params(self) -> pd.DataFrame:
         """The posterior covariance of the coefficients."""
-        names = self._coefficients.names
-        return pd.DataFrame(self._coefficients.cov(), names, names)
+        names = self._fit.coefficients.names
+        return pd.DataFrame(self._fit.coefficients.cov(), names, names)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Equal-tailed credible intervals, with the spike at zero counted."""
-        return pd.DataFrame(self._intervals(alpha)[:2].T.copy(), self._coefficients.names)
+        return pd.DataFrame(self._fit.intervals(alpha)[:2].T.copy(), self._fit.coefficients.names)
 
     @property
     def sign_probs(self) -> pd.Series:
         """The probability that each coefficient is positive, given that its term is included."""
         return pd.Series(
-            self._usual_intervals[2].copy(), self._coefficients.names, name="sign_prob"
+            self._fit.intervals()[2].copy(), self._fit.coefficients.names, name="sign_prob"
         )
 
     def sample(self, size: int = 1000, rng: Any = None, sigma2: bool = False) -> pd.DataFrame:
         """Posterior draws of the coefficients and, with `sigma2`, of the error variance."""
         check_count("size", size)
-        mixture = self._problem.mixture(self._posterior.sample, _ALL)
-        coefficients = Coefficients(self._design, self._coefficients.moments, lambda: mixture)
+        check_choice("sigma2", sigma2, (True, False))
+        moments = self._fit.coefficients.moments
+        coefficients = Coefficients(self._design, moments, self._fit.whole_mixture)
         draws, variances = coefficients.draw(size, np.random.default_rng(seed_from(rng)))
         frame = pd.DataFrame(draws, columns=coefficients.names)
         if sigma2:
@@ -192,37 +180,37 @@ class ModelAverage:
 
     # Single models
 
-    @cached_property
+    @property
     def hpm(self) -> SelectedModel:
         """The highest posterior model."""
-        return self._selection.highest()
+        return self._fit.selection.highest
 
-    @cached_property
+    @property
     def median_model(self) -> SelectedModel:
         """The terms with an inclusion probability of at least one half."""
-        return self._selection.median()
+        return self._fit.selection.median
 
-    @cached_property
+    @property
     def aic_model(self) -> SelectedModel:
         """The allowed model with the lowest AIC."""
-        return self._selection.by_information(2.0)
+        return self._fit.selection.lowest_aic
 
-    @cached_property
+    @property
     def bic_model(self) -> SelectedModel:
         """The allowed model with the lowest BIC."""
-        return self._selection.by_information(np.log(self.nobs))
+        return self._fit.selection.lowest_bic
 
     def zcut_model(self, alpha: float = 0.10) -> SelectedModel:
         """The terms whose rescaled posterior mean is at least the normal 1 - alpha/2 quantile."""
-        return self._selection.zcut(self._coefficients.moments.mean, alpha)
+        return self._fit.selection.zcut(self._fit.coefficients.moments.mean, alpha)
 
     def submodel(self, terms: Iterable[str] | str) -> SelectedModel:
-        """The model with these candidate terms."""
-        return self._selection.named(terms)
+        """The model with these candidate terms: a list, or text such as ``"a + b"``."""
+        return self._fit.selection.named(terms)
 
     def top_models(self, n: int = 10) -> pd.DataFrame:
         """The most probable models. ``attrs["share"]`` is the share of the posterior they hold."""
-        table = model_table(self._problem, self._posterior, self._top(n))
+        table = model_table(self._problem, self._posterior, self._fit.top(n))
         columns = "terms", "size", "prob", "log_bayes_factor", "rsquared", "aic", "bic"
         frame = pd.DataFrame({name: table[name] for name in columns})
         frame.attrs["share"] = float(np.minimum(table["prob"].sum(), 1.0))
@@ -233,7 +221,7 @@ class ModelAverage:
 
         ``attrs["exact"]`` says whether they are proven best, or the best that were found.
         """
-        found, design = self._selection.thorough_subsets, self._design
+        found, design = self._fit.selection.thorough_subsets, self._design
         order = np.lexsort((found.shares, found.sizes))
         firsts = order[np.unique(found.sizes[order], return_index=True)[1]]
         table = least_squares_table(design, found.models[firsts[1:]])
@@ -278,6 +266,8 @@ class ModelAverage:
         exog, index = (
             (variables.exog, variables.index) if new is None else variables.encoder.exog(new)
         )
+        if new is None and isinstance(weights, str):
+            raise DataError("weights can name a column only of new data. Pass new, or the values.")
         if new is None and weights is None and variables.weights is not None:
             precisions = variables.weights
         else:
@@ -285,7 +275,7 @@ class ModelAverage:
             precisions = (
                 np.ones(len(exog)) if weights is None else variables.encoder.weights(rows, weights)
             )
-        return Prediction(self._estimator(estimator), exog, index, precisions)
+        return Prediction(self._fit.estimator(estimator), exog, index, precisions)
 
     def log_score(self, new: Any, weights: Any = None, estimator: Estimator = "bma") -> float:
         """The mean log predictive density of the complete rows of `new`. Higher is better."""
@@ -305,81 +295,7 @@ class ModelAverage:
             ``residual``, the mean squared error ``mse``, and its place ``pit`` in the
             distribution. They are NaN for a row that alone decides a coefficient.
         """
-        sample = self._posterior.sample
-        # A model that is improbable only because of one row matters when that row is left out.
-        if self._posterior.run is None and self.n_models <= _MAX_COMPLETE_LOO:
-            whole = self._again(n_top=self.n_models)
-            sample = Sample.of(whole.top_models, np.exp(np.maximum(whole.top_log_probs, -600)))
-        count = int(np.clip(2e7 / self.nobs, 200, _MAX_COMPLETE_LOO))
-        return leave_one_out(self._design, self._problem.mixture(sample, count))
-
-    # Computed on first use
-
-    @cached_property
-    def _selection(self) -> Selection:
-        return Selection(self._problem, self._posterior)
-
-    @cached_property
-    def _prior_summary(self) -> PriorSummary:
-        summary = summarize_prior(self._problem.space)
-        return (
-            summary if self.prior.has_prior_probs else PriorSummary(*(p * np.nan for p in summary))
-        )
-
-    @cached_property
-    def _coefficients(self) -> Coefficients:
-        problem, sample = self._problem, self._posterior.sample
-        moments = self._posterior.moments or problem.mixture(sample, _ALL).moments
-        count = _FEW if self.n_models <= 2**14 and self._posterior.run is None else _MANY
-        return Coefficients(self._design, moments, lambda: problem.mixture(sample, count))
-
-    @cached_property
-    def _predictor(self) -> Coefficients:
-        problem, sample = self._problem, self._posterior.sample
-        return Coefficients(
-            self._design, self._coefficients.moments, lambda: problem.mixture(sample, _FEW)
-        )
-
-    def _estimator(self, name: str) -> Coefficients:
-        check_choice("estimator", name, ("bma", "hpm", "median"))
-        if name == "bma":
-            return self._predictor
-        return (self.hpm if name == "hpm" else self.median_model)._coefficients
-
-    @cached_property
-    def _usual_intervals(self) -> np.ndarray:
-        return self._coefficients.intervals_and_signs(0.05)
-
-    def _intervals(self, alpha: float) -> np.ndarray:
-        return (
-            self._usual_intervals
-            if alpha == 0.05
-            else self._coefficients.intervals_and_signs(alpha)
-        )
-
-    @cached_property
-    def _joint(self) -> np.ndarray:
-        if len(self._design.terms) > jointness.MAX_TERMS:
-            raise ValueError(
-                f"Joint probabilities take at most {jointness.MAX_TERMS:,} terms, not "
-                f"{len(self._design.terms):,}. Fit again with the most probable terms."
-            )
-        joint = None if self._posterior.run else self._again(joint=True).joint
-        return jointness.sampled_joint(self._posterior) if joint is None else joint
-
-    def _top(self, n: int) -> np.ndarray:
-        check_count("n", n)
-        known, n = self._selection.top[0], min(n, self.n_models)
-        if n <= len(known) or self._posterior.run:
-            return known[:n]
-        if n > _MAX_LISTED:
-            raise ValueError(f"n must be at most {_MAX_LISTED:,}, not {n:,}.")
-        return self._again(n_top=max(n, 101)).top_models[:n]
-
-    def _again(self, **wanted: Any) -> Posterior:
-        """Repeat an exact fit, to collect something that the first pass did not keep."""
-        method = "enumerate" if self.method == "enumerate" else "auto"
-        return self._problem.solve(method, Stopping(), self._workers, **wanted)
+        return leave_one_out(self._design, self._fit.loo_mixture())
 
     def _by_term(self, values: np.ndarray, name: str, idle: float = 0.0) -> pd.Series:
         design = self._design

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayesvs.arguments import check_number
+from bayesvs.arguments import check_alpha
 from bayesvs.design.design import Design, Points
 from bayesvs.engines.mixture import Mixture, Moments
 from bayesvs.engines.quantiles import TMixtures
@@ -23,8 +23,10 @@ class Coefficients:
     which is built on first use and then matched to those moments.
     """
 
-    def __init__(self, design: Design, moments: Moments, mixture: Callable[[], Mixture]) -> None:
-        self.design, self._build_mixture = design, mixture
+    def __init__(
+        self, design: Design, moments: Moments, mixture: Mixture | Callable[[], Mixture]
+    ) -> None:
+        self.design, self._mixture = design, mixture
         self.names = pd.Index(design.variables.column_names)
         if (moments.cov.diagonal() < _CANCELLED * moments.mean[moments.support] ** 2).any():
             sampled = self.mixture.moments
@@ -33,15 +35,16 @@ class Coefficients:
 
     @classmethod
     def of(cls, design: Design, mixture: Mixture) -> "Coefficients":
-        return cls(design, mixture.moments, lambda: mixture)
+        return cls(design, mixture.moments, mixture)
 
     @cached_property
     def mixture(self) -> Mixture:
-        return self._build_mixture()
+        return self._mixture() if callable(self._mixture) else self._mixture
 
     def mean(self, points: Points) -> np.ndarray:
         return points.base + points.slopes @ self.moments.mean
 
+    @np.errstate(over="ignore", invalid="ignore")
     def variance(self, points: Points) -> np.ndarray:
         slopes, cov = self._on_support(points)
         variance = np.einsum("ij,ij->i", slopes @ cov, slopes)
@@ -121,7 +124,7 @@ class Coefficients:
 
     def intervals_and_signs(self, alpha: float) -> np.ndarray:
         """Each coefficient's equal-tailed interval, spike included, and P(positive | not zero)."""
-        check_number("alpha", alpha, 0, 1)
+        check_alpha(alpha)
         values = np.tile([[0.0], [0.0], [np.nan]], len(self.names))
         for columns in self._slab_chunks():
             probs, law = self.slab(columns)

@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 
 from bayesvs import priors
+from bayesvs.results.content import describe
 from bayesvs.results.results import BayesVarSelResults
+from bayesvs.results.selected import SelectedModel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from statsmodels.iolib.summary import Summary
 
-STANDARD_PRIORS = {
+STANDARD_PRIORS: dict[str, Any] = {
     "Robust": priors.Robust(),
     "Robust, uniform": (priors.Robust(), priors.Uniform()),
     "g = n": priors.GPrior("n"),
@@ -25,6 +27,10 @@ STANDARD_PRIORS = {
     "BIC": priors.BIC(),
 }
 _MOST_ROWS = 70
+_LEGEND = (
+    "* marks the terms of the highest posterior model (HPM). The median model takes the terms "
+    "from 0.5 up."
+)
 
 
 class PriorComparison:
@@ -52,41 +58,49 @@ class PriorComparison:
         fits, first = self.results, next(iter(self.results.values()))
         order = self.inclusion_probs.mean(axis=1).sort_values(ascending=False, kind="stable").index
         terms = order[:_MOST_ROWS]
-        chosen = [("Lowest BIC", first.bic_model), ("Lowest AIC", first.aic_model)]
-        chosen += [(label, fit.hpm) for label, fit in fits.items()]
-        members = pd.DataFrame(
-            np.transpose([np.where(terms.isin(model.terms), "x", "") for _, model in chosen]),
-            terms.rename("In the HPM"),
-            [f"{label}{'' if model.exact else ' *'}" for label, model in chosen],
+        columns = [_prior_column(fit, terms) for fit in fits.values()]
+        rows = [*terms, "Mean size:", "Median size:", "HPM size:", "HPM prob.:"]
+        probs = pd.DataFrame(np.transpose(columns), rows, list(map(str, fits)))
+        lowest = first.aic_model, first.bic_model
+        criteria = pd.DataFrame(
+            {"size": list(map(_size, lowest)), "terms": [model.terms for model in lowest]},
+            ["Lowest AIC", "Lowest BIC"],
         )
-        overview = pd.DataFrame(
-            {
-                "Expected size": [fit.expected_size for fit in fits.values()],
-                "Median model size": [fit.median_model.size for fit in fits.values()],
-                "HPM size": [fit.hpm.size for fit in fits.values()],
-                "HPM probability": [fit.hpm.prob for fit in fits.values()],
-                "Max. MC error": [fit.inclusion_mcse.max() for fit in fits.values()],
-            },
-            pd.Index(list(map(str, fits)), name="Prior", tupleize_cols=False),
-        )
-        notes = [f"{k}: {fit.prior}, {fit.model_prior or 'its own'}." for k, fit in fits.items()]
-        if not all(model.exact for _, model in chosen):
-            notes.append("A model marked * is the best that was found, and is not proven best.")
+        facts = {"Dep. Variable": first.model.endog_name, "No. Observations": f"{first.nobs:,}"}
+        notes = [_LEGEND, *self._notes()]
         if len(order) > _MOST_ROWS:
             notes.append(f"Only the {_MOST_ROWS} most probable of {len(order):,} terms are shown.")
-        if seeds := {fit.seed for fit in fits.values()} - {None}:
-            notes.append(f"Seed: {seeds.pop()}.")
-        else:
-            overview = overview.drop(columns="Max. MC error")
-        probs = self.inclusion_probs.loc[terms].rename_axis("Inclusion probability")
-        facts = {"Dep. Variable": first.model.endog_name, "No. Observations": f"{first.nobs:,}"}
-        return table_summary("Sensitivity to the Prior", facts, [probs, members, overview], notes)
+        return table_summary("Inclusion Probabilities by Prior", facts, [probs, criteria], notes)
+
+    def _notes(self) -> list[str]:
+        fits, notes = self.results.values(), []
+        for label, fit in self.results.items():
+            both = (describe(prior) for prior in (fit.prior, fit.model_prior) if prior is not None)
+            notes.append(f"{label}: {', '.join(both)}.")
+        first = next(iter(fits))
+        if not all(m.exact for m in (first.aic_model, first.bic_model, *(f.hpm for f in fits))):
+            notes.append("A size marked ? is that of the best model found, not proven best.")
+        if seeds := {fit.seed for fit in fits} - {None}:
+            error = max(fit.inclusion_mcse.max() for fit in fits)
+            notes.append(f"Sampled with seed {seeds.pop()}; Monte Carlo errors up to {error:.4f}.")
+        return notes
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Each term's inclusion probability under each prior."""
         from bayesvs.report import plots
 
         return plots.comparison(self.inclusion_probs, ax)
+
+
+def _prior_column(fit: BayesVarSelResults, terms: pd.Index) -> list[str]:
+    best, probs = fit.hpm, fit.inclusion_probs[terms]
+    cells = [f"{'*' * (term in best.terms)}{prob:.3f}" for term, prob in probs.items()]
+    sizes = f"{fit.expected_size:.2f}", str(fit.median_model.size), _size(best)
+    return [*cells, *sizes, "" if np.isnan(best.prob) else f"{best.prob:.3g}"]
+
+
+def _size(model: SelectedModel) -> str:
+    return f"{model.size}{'' if model.exact else '?'}"
 
 
 class PriorPath:

@@ -1,31 +1,35 @@
 """Gather what a fit's summary says."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesvs.design.design import Design
+from bayesvs.engines.least_squares import residual_sums
 from bayesvs.engines.problem import describe_count
 from bayesvs.exceptions import listing
 from bayesvs.report.content import FitContent
-from bayesvs.results.averaging import ModelAverage
+from bayesvs.results.fit import Fit
 from bayesvs.results.full_model import full_model
 from bayesvs.results.selected import model_table
 
 _METHODS = {"enumerate": "exact, enumeration", "closed-form": "exact, closed form", "mcmc": "MCMC"}
 _TOP_MODELS = 5
+# A residual share this small is what rounding to a data file's digits leaves.
+_SUSPICIOUS = 1e-9
 
 
-def coefficient_table(results: ModelAverage, alpha: float) -> pd.DataFrame:
+def coefficient_table(fit: Fit, alpha: float) -> pd.DataFrame:
     """A row for each column, and for each principal component that is selected among."""
-    design, variables = results._design, results._design.variables
+    design, variables = fit.design, fit.design.variables
     rows = [
         (variables.column_names[column], term.name, _role(design, term.name, column))
         for term in (*variables.flat_terms, *variables.terms)
         for column in term.columns
     ]
-    estimates = np.vstack([results._coefficients.mean_and_sd, results._intervals(alpha)])
+    estimates = np.vstack([fit.coefficients.mean_and_sd, fit.intervals(alpha)])
     if design.orthogonalize:
         rows = [(name, name if role == "candidate" else term, role) for name, term, role in rows]
     shown = {term for _, term, role in rows if role == "candidate"}
@@ -40,8 +44,8 @@ def coefficient_table(results: ModelAverage, alpha: float) -> pd.DataFrame:
     where = [places.get(term, -1) if role == "candidate" else -1 for _, term, role in rows]
     columns: dict[str, Any] = {"term": terms, "role": roles}
     for name, probs in [
-        ("prior_prob", results._prior_summary.inclusion),
-        ("inclusion_prob", results._posterior.inclusion),
+        ("prior_prob", fit.prior_summary.inclusion),
+        ("inclusion_prob", fit.posterior.inclusion),
     ]:
         columns[name] = np.append(probs, [0.0, np.nan])[where]
     columns |= zip(("mean", "sd", "ci_lower", "ci_upper", "sign_prob"), estimates, strict=True)
@@ -57,19 +61,19 @@ def _role(design: Design, term: str, column: int) -> str:
     return "treatment" if term == variables.treatment else "always"
 
 
-def fit_content(results: ModelAverage, alpha: float) -> FitContent:
+def fit_content(fit: Fit, alpha: float) -> FitContent:
     chosen = {
-        "HPM": results.hpm,
-        "Median": results.median_model,
-        "AIC": results.aic_model,
-        "BIC": results.bic_model,
+        "HPM": fit.selection.highest,
+        "Median": fit.selection.median,
+        "AIC": fit.selection.lowest_aic,
+        "BIC": fit.selection.lowest_bic,
     }
-    if results.prior.is_rescaled:
-        chosen["Zcut"] = results.zcut_model()
+    if fit.prior.is_rescaled:
+        chosen["Zcut"] = fit.selection.zcut(fit.coefficients.moments.mean, 0.10)
     # One batch of fits serves both tables.
-    top = results._selection.top[0][:_TOP_MODELS]
-    models = np.vstack([*(model._model for model in chosen.values()), top])
-    table = model_table(results._problem, results._posterior, models)
+    top = fit.selection.top[0][:_TOP_MODELS]
+    models = np.vstack([*(model.packed for model in chosen.values()), top])
+    table = model_table(fit.problem, fit.posterior, models)
     selected = {name: values[: len(chosen)] for name, values in table.items()}
     selected["exact"] = [model.exact for model in chosen.values()]
     skips = [
@@ -79,29 +83,35 @@ def fit_content(results: ModelAverage, alpha: float) -> FitContent:
         if model.skipped
     ]
     return FitContent(
-        facts=_facts(results),
+        facts=_facts(fit),
         long_facts={
-            "Prior": _describe(results.prior),
-            "Model prior": _describe(results.model_prior or "the prior's own"),
+            "Prior": describe(fit.prior),
+            "Model prior": describe_model_prior(fit),
         },
-        coefficients=coefficient_table(results, alpha),
+        coefficients=coefficient_table(fit, alpha),
         alpha=alpha,
-        effect=_effect(results, alpha),
+        effect=_effect(fit, alpha),
         selected=pd.DataFrame(selected, list(chosen)),
         top=pd.DataFrame({name: values[len(chosen) :] for name, values in table.items()}),
-        notes=(*skips, *_notes(results)),
+        notes=(*skips, *_notes(fit)),
     )
 
 
-def _describe(prior: object) -> str:
-    """A prior's repr, with long mappings and matrices cut short."""
-    text = str(prior)
+def describe(prior: object) -> str:
+    """A prior's repr, with long numbers, mappings and matrices cut short."""
+    text = re.sub(r"\d+\.\d{7,}(e[+-]\d+)?", lambda number: f"{float(number[0]):.4g}", str(prior))
     return text if len(text) <= 120 else text[:100].rsplit(",", 1)[0] + ", ...)"
 
 
-def _facts(results: ModelAverage) -> dict[str, str]:
-    design, run = results._design, results._posterior.run
-    count, is_exact = results._problem.count
+def describe_model_prior(fit: Fit) -> str:
+    if fit.treatment_probs is not None:
+        return "raised for controls that predict the treatment"
+    return describe(fit.model_prior or "the prior's own")
+
+
+def _facts(fit: Fit) -> dict[str, str]:
+    design, run = fit.design, fit.posterior.run
+    (count, is_exact), sizes = fit.problem.count, fit.posterior.size_probs
     facts = {
         "Dep. Variable": design.variables.response,
         "No. Observations": f"{design.nobs:,}",
@@ -111,10 +121,10 @@ def _facts(results: ModelAverage) -> dict[str, str]:
     if design.variables.weights is not None:
         facts["Weights"] = "precision"
     facts |= {
-        "Method": _METHODS[results.method],
+        "Method": _METHODS[fit.posterior.method],
         "No. Models": ("" if is_exact else "< ") + describe_count(count),
-        "Expected size": f"{results.expected_size:.2f}",
-        "Residual sd": f"{np.sqrt(results.scale):.4g}",
+        "Expected size": f"{sizes @ np.arange(len(sizes)):.2f}",
+        "Residual sd": f"{np.sqrt(fit.coefficients.moments.sigma2):.4g}",
     }
     if run is not None:
         facts |= {
@@ -126,12 +136,12 @@ def _facts(results: ModelAverage) -> dict[str, str]:
     return facts
 
 
-def _effect(results: ModelAverage, alpha: float) -> pd.DataFrame | None:
-    design = results._design
+def _effect(fit: Fit, alpha: float) -> pd.DataFrame | None:
+    design = fit.design
     if design.variables.treatment is None:
         return None
     columns = list(design.variables.flat_terms[-1].columns)
-    estimates = {"Model average": (results._coefficients, results._intervals(alpha))}
+    estimates = {"Model average": (fit.coefficients, fit.intervals(alpha))}
     if (full := full_model(design)) is not None:
         estimates["Full model (OLS)"] = full, full.intervals_and_signs(alpha)
     rows = {}
@@ -144,8 +154,8 @@ def _effect(results: ModelAverage, alpha: float) -> pd.DataFrame | None:
     return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "ci_lower", "ci_upper"])
 
 
-def _notes(results: ModelAverage) -> list[str]:
-    design, problem, notes = results._design, results._problem, []
+def _notes(fit: Fit) -> list[str]:
+    design, problem, notes = fit.design, fit.problem, []
     if design.orthogonalize:
         notes.append(
             f"The candidates were orthogonalized ({design.orthogonalize}). Probabilities and "
@@ -160,12 +170,16 @@ def _notes(results: ModelAverage) -> list[str]:
         notes.append(f"max_size limits the models to {problem.max_size} terms.")
     if design.conflicts:
         notes.append("Some candidates are linearly dependent; no model holds all of such a set.")
-    if results.treatment_probs is not None:
-        notes.append("Controls that predict the treatment have a higher prior probability.")
-    if problem.prior is not results.prior and problem.prior != results.prior:
-        notes.append(f"Fitted as {_describe(problem.prior)}.")
-    if problem.is_marginal and np.isnan(results._posterior.log_evidence):
+    best = fit.selection.highest
+    if residual_sums(design, best.packed[None])[0] < _SUSPICIOUS * design.null_rss:
+        notes.append(
+            f"The response is all but an exact function of {listing(best.terms)}. If one of "
+            "them is part of its definition, or the same in other units, remove that term."
+        )
+    if problem.prior is not fit.prior and problem.prior != fit.prior:
+        notes.append(f"Fitted as {describe(problem.prior)}.")
+    if problem.is_marginal and np.isnan(fit.posterior.log_evidence):
         notes.append("The posterior is too diffuse to estimate single models' probabilities.")
-    if results.prior.has_prior_probs and np.isnan(results._prior_summary.inclusion).any():
+    if fit.prior.has_prior_probs and np.isnan(fit.prior_summary.inclusion).any():
         notes.append("The heredity rules are too many to work out the prior probabilities.")
     return notes

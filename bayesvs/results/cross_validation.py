@@ -8,7 +8,8 @@ import pandas as pd
 
 from bayesvs.design.variables import Variables
 from bayesvs.engines.workers import Workers
-from bayesvs.results.averaging import ModelAverage
+from bayesvs.exceptions import DataError
+from bayesvs.results.fit import Fit
 from bayesvs.results.full_model import full_model
 from bayesvs.results.prediction import Prediction
 
@@ -17,7 +18,7 @@ ESTIMATORS = ("bma", "hpm", "median", "full")
 
 def cross_validate(
     variables: Variables,
-    fit: Callable[[Variables], ModelAverage],
+    fit_to: Callable[[Variables], Fit],
     folds: int,
     seed: int,
     workers: Workers,
@@ -29,9 +30,12 @@ def cross_validate(
     with workers.bar("Cross-validating") as report:
         for fold in range(folds):
             test = fold_of == fold
-            results = fit(_rows(variables, ~test))
+            try:
+                fit = fit_to(_rows(variables, ~test))
+            except DataError as error:
+                raise DataError(f"With one of the {folds} folds held out: {error}") from None
             for row, name in enumerate(ESTIMATORS):
-                fitted = full_model(results._design) if name == "full" else results._estimator(name)
+                fitted = full_model(fit.design) if name == "full" else fit.estimator(name)
                 if fitted is None:
                     continue
                 rows = variables.exog[test], variables.index[test], weights[test]

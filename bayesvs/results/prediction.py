@@ -4,8 +4,9 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from bayesvs.arguments import check_number
+from bayesvs.arguments import check_alpha
 from bayesvs.results.coefficients import Coefficients
 
 
@@ -53,7 +54,7 @@ class Prediction:
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """Equal-tailed intervals for the mean or, with `obs`, for a new observation."""
-        check_number("alpha", alpha, 0, 1)
+        check_alpha(alpha)
         mean, sd = self.predicted_mean.to_numpy(), (self.se_obs if obs else self.se_mean).to_numpy()
         # These stand where there is nothing to solve: an sd of 0, infinity or NaN.
         ends = np.column_stack([mean - sd, mean + sd])
@@ -72,8 +73,11 @@ class Prediction:
             columns[f"{kind}_ci_lower"], columns[f"{kind}_ci_upper"] = ends.T
         return pd.DataFrame(columns, self._index)
 
-    def score(self, observed: np.ndarray) -> pd.DataFrame:
+    def score(self, observed: ArrayLike) -> pd.DataFrame:
         """Each observed value's log predictive density, and its place in the distribution."""
+        observed = np.asarray(observed, dtype=float)
+        if observed.shape != self._noise.shape:
+            raise ValueError(f"observed needs a value for each of the {len(self._noise)} rows.")
         scores = np.full((len(observed), 2), np.nan)
         noise = np.where(np.isnan(observed), np.nan, self._noise)
         for rows, law in self._coefficients.laws(self._points, noise):

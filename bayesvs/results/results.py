@@ -32,8 +32,6 @@ class BayesVarSelResults(ModelAverage):
     prior : Prior
     model_prior : ModelPrior or None
         None under a prior that brings its own.
-    treatment_probs : Series or None
-        With ``treatment=``, each control's inclusion probability for the treatment itself.
 
     Examples
     --------
@@ -51,22 +49,23 @@ class BayesVarSelResults(ModelAverage):
         """The report, as a statsmodels ``Summary``: print it, or call ``as_latex()`` and so on."""
         from bayesvs.report.summary import fit_summary
 
-        return fit_summary(fit_content(self, alpha))
+        return fit_summary(fit_content(self._fit, alpha))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The summary's main table, with a row for every coefficient."""
-        return coefficient_table(self, alpha).drop(columns="role")
+        return coefficient_table(self._fit, alpha).drop(columns="role")
 
     def save(self, path: str | PathLike) -> None:
         """Write the results, with the rows in use, to a file that `bayesvs.load` opens."""
-        saving.save(self, path)
+        saving.save(self._fit, self.model.formula, path)
 
     def plot_inclusion(self, ax: "Axes | None" = None) -> "Figure":
         """Sorted inclusion probabilities, coloured by the coefficient's sign."""
         from bayesvs.report import plots
 
         design = self._design
-        signs = np.sign(self._coefficients.moments.mean[design.starts[:-1]]) * (design.widths == 1)
+        means = self._fit.coefficients.moments.mean
+        signs = np.sign(means[design.starts[:-1]]) * (design.widths == 1)
         probs = self.inclusion_probs
         return plots.inclusion(probs, self.prior_inclusion_probs, self._by_term(signs, "sign"), ax)
 
@@ -74,7 +73,7 @@ class BayesVarSelResults(ModelAverage):
         """The terms of the `n` most probable models, each model as wide as it is probable."""
         from bayesvs.report import plots
 
-        design, models = self._design, self._top(n)
+        design, models = self._design, self._fit.top(n)
         probs = np.exp(self._problem.log_probs(self._posterior, models)[0])
         if np.isnan(probs).any():
             raise ValueError("The posterior is too diffuse for a map of single models.")
@@ -90,7 +89,7 @@ class BayesVarSelResults(ModelAverage):
         """A coefficient's posterior density, with its spike at zero."""
         from bayesvs.report import plots
 
-        coefficients, name = self._coefficients, self._column_name(name)
+        coefficients, name = self._fit.coefficients, self._column_name(name)
         column = coefficients.names.get_loc(name)
         mean, sd = coefficients.mean_and_sd[:, column]
         spike, density = 1.0, pd.Series([0.0, 0.0], [-1.0, 1.0])
@@ -100,7 +99,7 @@ class BayesVarSelResults(ModelAverage):
             grid = np.linspace(low, high, 300)
             pdf = np.exp(law.take(np.zeros(len(grid), int)).log_pdf(grid))
             spike, density = 1 - prob, pd.Series(prob * pdf, grid)
-        lower, upper = self._usual_intervals[:2, column]
+        lower, upper = self._fit.intervals()[:2, column]
         return plots.coefficient(name, density, spike, mean, (lower, upper), ax)
 
     def plot_size(self, ax: "Axes | None" = None) -> "Figure":
@@ -116,9 +115,9 @@ class BayesVarSelResults(ModelAverage):
         from bayesvs.report import plots
 
         check_choice("measure", measure, jointness.MEASURES)
-        order = self._selection.ranking
+        order = self._fit.selection.ranking
         values, label = (
-            jointness.measures(self._joint[np.ix_(order, order)])[measure],
+            jointness.measures(self._fit.joint[np.ix_(order, order)])[measure],
             "Doppelhofer-Weeks",
         )
         if measure == "ley_steel":

@@ -13,26 +13,25 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.design.reading.encoder import encoder_from_plain
+from bayesvs.design.reading.plain import from_plain, is_data, to_plain
+from bayesvs.design.standardize import standardize
 from bayesvs.design.variables import Term, Variables
 from bayesvs.engines.mixture import Moments
 from bayesvs.engines.posterior import Posterior, Run, Sample
+from bayesvs.engines.problem import Problem
+from bayesvs.engines.workers import Workers
 from bayesvs.exceptions import DataError
 from bayesvs.priors import ModelPrior, Prior
 from bayesvs.priors.models import ModelWeights
-from bayesvs.results.averaging import ModelAverage
+from bayesvs.results.fit import Fit
 
 FORMAT = 1
 _PARTS = {"sample": Sample, "moments": Moments, "run": Run}
 
 
-def save(results: ModelAverage, path: str | PathLike) -> None:
-    variables, problem, first_stage = (
-        results._design.variables,
-        results._problem,
-        results.treatment_probs,
-    )
-    prior = problem.prior if any(map(callable, vars(results.prior).values())) else results.prior
-    posterior = dict(vars(results._posterior))
+def save(fit: Fit, formula: str | None, path: str | PathLike) -> None:
+    _check_path(path)
+    variables, problem, posterior = fit.design.variables, fit.problem, dict(vars(fit.posterior))
     posterior |= {name: posterior[name] and posterior[name]._asdict() for name in _PARTS}
     content = {
         "format": FORMAT,
@@ -43,14 +42,14 @@ def save(results: ModelAverage, path: str | PathLike) -> None:
             "index": _plain_index(variables.index),
             "encoder": variables.encoder.to_plain(),
         },
-        "formula": results.model.formula,
-        "orthogonalize": results._design.orthogonalize,
-        "prior": _plain_prior(prior),
+        "formula": formula,
+        "orthogonalize": fit.design.orthogonalize,
+        "prior": _plain_prior(fit.plain_prior),
         "fitted_prior": _plain_prior(problem.prior),
-        "model_prior": results.model_prior and _plain_prior(results.model_prior),
+        "model_prior": fit.model_prior and _plain_prior(fit.model_prior),
         "model_weights": problem.weights._asdict(),
         "max_size": problem.max_size,
-        "treatment_probs": None if first_stage is None else first_stage.to_numpy(),
+        "treatment_probs": fit.treatment_probs,
         "posterior": posterior,
     }
     arrays: dict[str, Any] = {}
@@ -68,19 +67,21 @@ def save(results: ModelAverage, path: str | PathLike) -> None:
         np.savez(file, content=np.frombuffer(text.encode(), dtype=np.uint8), **arrays)
 
 
-def read(path: str | PathLike) -> dict[str, Any]:
-    """What `save` wrote, with its parts as objects again."""
+def read(path: str | PathLike) -> tuple[Fit, str | None]:
+    """The fit and the formula that `save` wrote."""
+    _check_path(path)
     try:
-        with np.load(path, allow_pickle=False) as archive:
+        with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
             content = json.loads(
                 archive["content"].tobytes(),
                 object_hook=lambda item: (
                     archive[item["__array__"]] if [*item] == ["__array__"] else item
                 ),
             )
+            is_later = content["format"] > FORMAT
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
         raise DataError(f"{str(path)!r} is not a whole file written by results.save().") from None
-    if content["format"] > FORMAT:
+    if is_later:
         raise DataError(
             f"{str(path)!r} was saved by a later version of bayesvs. Upgrade to open it."
         )
@@ -95,14 +96,26 @@ def read(path: str | PathLike) -> dict[str, Any]:
     posterior |= {
         name: posterior[name] and kind(**posterior[name]) for name, kind in _PARTS.items()
     }
-    return content | {
-        "variables": Variables(**saved),
-        "prior": _prior(content["prior"], Prior),
-        "fitted_prior": _prior(content["fitted_prior"], Prior),
-        "model_prior": content["model_prior"] and _prior(content["model_prior"], ModelPrior),
-        "model_weights": ModelWeights(**content["model_weights"]),
-        "posterior": Posterior(**posterior),
-    }
+    problem = Problem(
+        standardize(Variables(**saved), content["orthogonalize"]),
+        _prior(content["fitted_prior"], Prior),
+        ModelWeights(**content["model_weights"]),
+        content["max_size"],
+    )
+    fit = Fit(
+        prior=_prior(content["prior"], Prior),
+        model_prior=content["model_prior"] and _prior(content["model_prior"], ModelPrior),
+        problem=problem,
+        posterior=Posterior(**posterior),
+        workers=Workers(),
+        treatment_probs=content["treatment_probs"],
+    )
+    return fit, content["formula"]
+
+
+def _check_path(path: Any) -> None:
+    if not isinstance(path, str | PathLike):
+        raise TypeError(f"path must be a file's name, not {path!r}.")
 
 
 def _plain_term(term: Term) -> list[Any]:
@@ -128,21 +141,48 @@ def _prior(plain: list[Any], base: type) -> Any:
 
 
 def _plain_index(index: pd.Index) -> list[dict[str, Any]]:
-    levels = []
-    for position, name in enumerate(index.names):
-        level = index.get_level_values(position)
-        is_time = level.dtype.kind in "mM" or isinstance(level, pd.PeriodIndex)
-        if isinstance(level.dtype, np.dtype) and level.dtype.kind in "biuf":
-            values: Any = level.to_numpy()
-        else:
-            values = [v if isinstance(v, int | float | str) else str(v) for v in level.tolist()]
-        label = name if name is None or isinstance(name, int) else str(name)
-        levels.append(
-            {"name": label, "values": values, "dtype": str(level.dtype) if is_time else None}
-        )
-    return levels
+    return [_plain_level(index.get_level_values(level)) for level in range(index.nlevels)]
+
+
+def _plain_level(level: pd.Index) -> dict[str, Any]:
+    """Labels of a kind that no file can hold become text."""
+    plain = {"name": to_plain(level.name if is_data(level.name) else str(level.name))}
+    if isinstance(level, pd.CategoricalIndex):
+        categories = _plain_level(level.categories)
+        return plain | {"codes": level.codes, "categories": categories, "ordered": level.ordered}
+    if isinstance(level, pd.IntervalIndex):
+        ends = [_plain_level(level.left), _plain_level(level.right)]
+        return plain | {"ends": ends, "closed": level.closed}
+    if isinstance(level, pd.PeriodIndex):
+        return plain | {"ordinals": level.asi8, "dtype": str(level.dtype)}
+    if isinstance(level, pd.DatetimeIndex) and level.tz is not None:
+        return plain | {"utc": level.tz_convert(None).to_numpy(), "zone": str(level.tz)}
+    if isinstance(level.dtype, np.dtype) and level.dtype.kind in "biufmM":
+        return plain | {"values": level.to_numpy()}
+    if level.inferred_type == "date":
+        return plain | {"days": pd.DatetimeIndex(level).to_numpy()}
+    labels = [None if label is pd.NA or label is pd.NaT else label for label in level.tolist()]
+    return plain | {"values": to_plain([v if is_data(v) else str(v) for v in labels])}
 
 
 def _index(levels: list[dict[str, Any]]) -> pd.Index:
-    parts = [pd.Index(level["values"], level["dtype"], name=level["name"]) for level in levels]
+    parts = list(map(_level, levels))
     return parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
+
+
+def _level(plain: dict[str, Any]) -> pd.Index:
+    if "codes" in plain:
+        values = pd.Categorical.from_codes(
+            plain["codes"], _level(plain["categories"]), plain["ordered"]
+        )
+    elif "ends" in plain:
+        values = pd.IntervalIndex.from_arrays(*map(_level, plain["ends"]), plain["closed"])
+    elif "ordinals" in plain:
+        values = pd.arrays.PeriodArray(plain["ordinals"], dtype=plain["dtype"])
+    elif "days" in plain:
+        values = pd.DatetimeIndex(plain["days"]).date
+    elif "utc" in plain:
+        values = pd.DatetimeIndex(plain["utc"], tz="UTC").tz_convert(plain["zone"])
+    else:
+        values = from_plain(plain["values"])
+    return pd.Index(values, name=from_plain(plain["name"]), tupleize_cols=False)

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesvs.arguments import check_number
+from bayesvs.arguments import check_alpha
 from bayesvs.design.design import Design
 from bayesvs.engines import bits
 from bayesvs.engines.least_squares import residual_sums
 from bayesvs.engines.posterior import Posterior
 from bayesvs.engines.problem import Problem
-from bayesvs.exceptions import DataError
 from bayesvs.results.coefficients import Coefficients
+from bayesvs.results.refit import refit
 
 
 def least_squares_table(design: Design, models: np.ndarray) -> dict[str, Any]:
@@ -24,15 +24,29 @@ def least_squares_table(design: Design, models: np.ndarray) -> dict[str, Any]:
     parameters = bits.totals(models, design.widths) + design.n_flat
     deviance = n * (np.log(2 * np.pi / n * np.maximum(rss, 1e-300)) + 1)
     deviance -= 0.0 if weights is None else np.log(weights).sum()
+    explained = 1 - rss / _total_ss(design)
     return {
         "terms": [tuple(design.terms[t] for t in terms) for terms in members],
         "size": np.array([len(terms) for terms in members], dtype=int),
         "parameters": parameters,
         "rss": rss,
-        "rsquared": 1 - rss / design.total_ss,
+        "rsquared": np.where(explained > 1e-14, explained, 0.0),
         "aic": deviance + 2 * parameters,
         "bic": deviance + np.log(n) * parameters,
     }
+
+
+def _total_ss(design: Design) -> float:
+    """Centred if every model can fit a constant, as a factor's full set of dummies can."""
+    variables = design.variables
+    if variables.has_intercept or not design.n_flat:
+        return design.total_ss
+    flat = variables.exog[:, design.flat.columns]
+    basis = np.linalg.qr(flat)[0]
+    if not np.allclose(basis @ basis.sum(axis=0), 1, rtol=0, atol=1e-9):
+        return design.total_ss
+    weights = np.ones(design.nobs) if variables.weights is None else variables.weights
+    return float(weights @ (variables.endog - np.average(variables.endog, weights=weights)) ** 2)
 
 
 def model_table(problem: Problem, posterior: Posterior, models: np.ndarray) -> dict[str, Any]:
@@ -76,7 +90,7 @@ class SelectedModel:
         exact: bool = True,
         skipped: tuple[str, ...] = (),
     ) -> None:
-        self._problem, self._posterior, self._model = problem, posterior, model
+        self._problem, self._posterior, self.packed = problem, posterior, model
         self._positions = bits.members(model[None])[1]
         self.terms = tuple(problem.design.terms[t] for t in self._positions)
         self.exact, self.skipped = exact, skipped
@@ -84,17 +98,15 @@ class SelectedModel:
     def __repr__(self) -> str:
         return f"<SelectedModel: {' + '.join(self.terms) or 'no terms'}; prob {self.prob:.4g}>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_coefficients"}
-
     @cached_property
     def _table(self) -> dict[str, Any]:
-        return model_table(self._problem, self._posterior, self._model[None])
+        return model_table(self._problem, self._posterior, self.packed[None])
 
     @cached_property
-    def _coefficients(self) -> Coefficients:
+    def own_posterior(self) -> Coefficients:
+        """For the rest of the package: the law of the coefficients in this model."""
         seed = self._posterior.run.seed if self._posterior.run else 0
-        return Coefficients.of(self._problem.design, self._problem.conditional(self._model, seed))
+        return Coefficients.of(self._problem.design, self._problem.conditional(self.packed, seed))
 
     @property
     def size(self) -> int:
@@ -129,18 +141,18 @@ class SelectedModel:
     @property
     def params(self) -> pd.Series:
         """The posterior means of its coefficients."""
-        own = self._coefficients
+        own = self.own_posterior
         return pd.Series(own.mean_and_sd[0, own.in_use], own.names[own.in_use])
 
     @property
     def bse(self) -> pd.Series:
         """The posterior sds of its coefficients."""
-        own = self._coefficients
+        own = self.own_posterior
         return pd.Series(own.mean_and_sd[1, own.in_use], own.names[own.in_use])
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Equal-tailed posterior intervals. Under `BIC` they are the classical ones."""
-        own = self._coefficients
+        own = self.own_posterior
         return pd.DataFrame(own.intervals_and_signs(alpha)[:2, own.in_use].T, own.names[own.in_use])
 
     def sigma2_conf_int(self, alpha: float = 0.05) -> pd.Series:
@@ -150,8 +162,8 @@ class SelectedModel:
         """
         from scipy import optimize
 
-        check_number("alpha", alpha, 0, 1)
-        mixture, levels = self._coefficients.mixture, (alpha / 2, 1 - alpha / 2)
+        check_alpha(alpha)
+        mixture, levels = self.own_posterior.mixture, (alpha / 2, 1 - alpha / 2)
         if np.isinf(mixture.dof).all():
             return pd.Series(np.quantile(mixture.scale, levels), name="sigma2")
         half_dof, rates = mixture.dof / 2, mixture.dof * mixture.scale / 2
@@ -189,44 +201,4 @@ class SelectedModel:
             For statsmodels' ``fit``, such as ``cov_type="cluster", cov_kwds={"groups": g}``.
             ``groups`` and ``time`` may cover all rows of the data: those not in use are dropped.
         """
-        from statsmodels.regression.linear_model import OLS, WLS
-
-        design, variables = self._problem.design, self._problem.design.variables
-        columns = design.columns_of(self._positions)
-        chosen = [design.column_names[column] for column in columns]
-        names = [variables.column_names[column] for column in design.flat.columns]
-        if design.orthogonalize:
-            candidates = design.locate(variables.exog).slopes[:, columns]
-        else:
-            candidates = variables.exog[:, pd.Index(variables.column_names).get_indexer(chosen)]
-        values = np.hstack([variables.exog[:, design.flat.columns], candidates])
-        if not values.size:
-            raise DataError("This model has no columns, not even an intercept: nothing to refit.")
-        exog = pd.DataFrame(values, variables.index, names + chosen)
-        endog = pd.Series(variables.endog.copy(), variables.index, name=variables.response)
-        if options := fit_kwargs.get("cov_kwds"):
-            by_row = {
-                key: _on_rows(design, options[key], key) for key in {"groups", "time"} & {*options}
-            }
-            fit_kwargs["cov_kwds"] = options | by_row
-        weights = variables.weights
-        model = OLS(endog, exog) if weights is None else WLS(endog, exog, weights=weights.copy())
-        # statsmodels' default pseudo-inverse silently drops a column in very small units.
-        return model.fit(**{"method": "qr"} | fit_kwargs)
-
-
-def _on_rows(design: Design, values: Any, name: str) -> np.ndarray:
-    """Labels for the rows in use, as the integer codes that statsmodels wants."""
-    variables, frame = design.variables, pd.DataFrame(values)
-    is_labelled = isinstance(values, pd.Series | pd.DataFrame) and frame.index.is_unique
-    if is_labelled and variables.index.isin(frame.index).all():
-        frame = frame.loc[variables.index]
-    elif len(frame) == variables.n_given:
-        frame = frame.iloc[variables.rows]
-    if len(frame) != design.nobs or frame.isna().to_numpy().any():
-        raise DataError(
-            f"cov_kwds[{name!r}] needs a value, with none missing, for each of the {design.nobs} "
-            "rows in use. Pass a column of the data."
-        )
-    codes = np.column_stack([pd.factorize(column, sort=True)[0] for _, column in frame.items()])
-    return codes[:, 0] if codes.shape[1] == 1 else codes
+        return refit(self._problem.design, self._positions, fit_kwargs)

@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import special
 
-from bayesvs.arguments import check_number
+from bayesvs.arguments import check_alpha
 from bayesvs.design.design import Design
-from bayesvs.design.reading.names import match_term
+from bayesvs.design.reading.names import match_terms
 from bayesvs.engines import bits
 from bayesvs.engines.best_subsets import QUICK, THOROUGH, Subsets, best_by, best_subsets
 from bayesvs.engines.least_squares import is_singular
@@ -61,16 +61,26 @@ class Selection:
         order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
         return models[order], exact
 
+    @cached_property
     def highest(self) -> SelectedModel:
         return SelectedModel(self.problem, self.posterior, self.top[0][0], self.top[1])
 
-    def by_information(self, penalty: float) -> SelectedModel:
+    @cached_property
+    def lowest_aic(self) -> SelectedModel:
+        return self._by_information(2.0)
+
+    @cached_property
+    def lowest_bic(self) -> SelectedModel:
+        return self._by_information(np.log(self.design.nobs))
+
+    def _by_information(self, penalty: float) -> SelectedModel:
         def criterion(sizes: np.ndarray, ks: np.ndarray, q: np.ndarray) -> np.ndarray:
             return -self.design.nobs * np.log(q) - penalty * ks
 
         model, exact = best_by(self.problem.allowed, self.quick_subsets, criterion, self.ranking)
         return SelectedModel(self.problem, self.posterior, model, exact)
 
+    @cached_property
     def median(self) -> SelectedModel:
         probs, run = self.posterior.inclusion, self.posterior.run
         # A sampled probability within its error of one half could fall on either side.
@@ -79,7 +89,7 @@ class Selection:
 
     def zcut(self, means: np.ndarray, alpha: float) -> SelectedModel:
         """The terms whose rescaled posterior mean passes a normal, or chi-squared, cut."""
-        check_number("alpha", alpha, 0, 1)
+        check_alpha(alpha)
         design = self.design
         squares = means**2 * design.nobs / self.problem.prior.variance_estimate(design)
         strength = np.add.reduceat(squares, design.starts[:-1]) / special.chdtri(
@@ -99,9 +109,7 @@ class Selection:
         design, allowed = self.design, self.problem.allowed
         flat = {term.name for term in design.variables.flat_terms}
         known = dict.fromkeys((*design.candidates, *flat))
-        matched = [
-            match_term(name, known) for name in ([names] if isinstance(names, str) else names)
-        ]
+        matched = match_terms(names, known, "terms")
         wanted = [name for name in dict.fromkeys(matched) if name not in flat]
         taken = allowed.grow(design.positions[n] for n in wanted if n in design.positions)
         refused = [name for name in wanted if design.positions.get(name) not in taken]

@@ -2,9 +2,9 @@
 
 import functools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from bayesvs.design.reading.syntax import unquote
+from bayesvs.design.reading.syntax import parse, unquote
 from bayesvs.design.variables import MAX_COLUMNS
 from bayesvs.exceptions import FormulaError, did_you_mean, listing
 
@@ -50,6 +50,23 @@ def match_term(name: object, names: Collection[str]) -> str:
         hint = did_you_mean(text, names) or f" The choices are {listing(names) or 'none'}."
         raise FormulaError(f"There is no term {text!r} to choose here.{hint}")
     return matches[0]
+
+
+def match_terms(given: object, names: Collection[str], argument: str) -> list[str]:
+    """Resolve a list of terms, or text that joins them with ``+``.
+
+    Examples
+    --------
+    >>> match_terms("b + I(a+b)", ["a", "b", "I(a + b)"], "terms")
+    ['b', 'I(a + b)']
+    """
+    if isinstance(given, str) and "+" in given and given not in names:
+        node = parse(given)
+        is_list = node.kind == "sum" and "-" not in node.value
+        given = [part.text for part in node.children] if is_list else given
+    if not isinstance(given, Iterable):
+        raise TypeError(f"{argument} must be a list of terms such as ['a', 'b'], not {given!r}.")
+    return [match_term(name, names) for name in ([given] if isinstance(given, str) else given)]
 
 
 @functools.lru_cache(maxsize=2 * MAX_COLUMNS)

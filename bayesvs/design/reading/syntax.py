@@ -13,7 +13,7 @@ from bayesvs.exceptions import FormulaError
 _LETTER = r"(?:[A-Za-z_]|[^\x00-\x7f\s])"
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _TOKEN = re.compile(
-    rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?L?)
+    rf"""(?P<number>(?:[0-9]+(?:_[0-9]{{3}})*\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?L?)
     |(?P<name>\.?{_LETTER}(?:{_LETTER}|[0-9.])*)
     |(?P<column>`[^`]*`)
     |(?P<string>{_STRING})
@@ -205,7 +205,7 @@ class _Parser:
         if kind in ("name", "column"):
             return Node(kind, unquote(text), (), text, f"`{unquote(text)}`")
         if kind == "number":
-            digits = text.rstrip("L")
+            digits = text.rstrip("L").replace("_", "")
             number = int(digits) if digits.isdigit() and len(digits) < 19 else float(digits)
             return Node("literal", number, (), text, repr(float(number)))
         if kind == "string":
@@ -274,6 +274,13 @@ class _Parser:
             return self.error(f"it ends where {repr(wanted) if wanted else 'a term'} should come.")
         if text == "$":
             return self.error("'$' is not needed. Name the column alone, without its frame.")
+        before = [token.text for token in self.tokens[: self.position]]
+        in_brackets = before.count("[") > before.count("]") and text in (":", ",")
+        if in_brackets or text in ("if", "for", "@"):
+            return self.error(
+                f"{text!r} is Python that a formula does not take. Compute that part as a column, "
+                "or in a function of your own."
+            )
         if text in ("`", "'", '"'):
             return self.error(f"the quote {text} is never closed.")
         return self.error(

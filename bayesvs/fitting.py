@@ -1,0 +1,94 @@
+"""From a design and its priors to a `Fit`."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesvs.arguments import check_choice, check_count, check_number, seed_from
+from bayesvs.design.design import Design
+from bayesvs.engines import bits
+from bayesvs.engines.chains import Stopping
+from bayesvs.engines.problem import Problem
+from bayesvs.engines.workers import Workers
+from bayesvs.priors import ModelPrior, Prior, Robust
+from bayesvs.results.fit import Fit
+from bayesvs.treatment import control_probs, raised_prior
+
+
+class Settings(NamedTuple):
+    """How to fit, whatever the data and the priors."""
+
+    method: str
+    max_size: int | None
+    stopping: Stopping
+    workers: Workers
+
+    @classmethod
+    def checked(
+        cls,
+        method: str = "auto",
+        max_size: int | None = None,
+        mcse: float = 0.0025,
+        max_sweeps: int | None = None,
+        rng: Any = None,
+        n_jobs: int | None = None,
+        executor: Any = None,
+        progress: bool | None = None,
+    ) -> "Settings":
+        """From the keyword arguments of `BayesVarSel.fit`."""
+        check_choice("method", method, ("auto", "enumerate", "mcmc"))
+        check_number("mcse", mcse, 0, 1)
+        if max_size is not None:
+            check_count("max_size", max_size, 0)
+        if max_sweeps is not None:
+            check_count("max_sweeps", max_sweeps, 64)
+        stopping = Stopping(float(mcse), seed_from(rng), max_sweeps)
+        return cls(method, max_size, stopping, Workers(n_jobs, executor, progress))
+
+
+def checked_priors(prior: Any, model_prior: Any) -> tuple[Prior, ModelPrior | None]:
+    """Both priors, with the default in place of a missing prior on the coefficients."""
+    prior = Robust() if prior is None else prior
+    if not isinstance(prior, Prior):
+        hint = " Pass it as model_prior." if isinstance(prior, ModelPrior) else ""
+        hint = " Add the parentheses." if isinstance(prior, type) else hint
+        raise TypeError(f"prior must be a prior such as priors.GPrior(), not {prior!r}.{hint}")
+    if model_prior is not None and not isinstance(model_prior, ModelPrior):
+        raise TypeError(f"model_prior must be one such as priors.Uniform(), not {model_prior!r}.")
+    if model_prior is not None and prior.owns_model_prior:
+        raise ValueError(
+            f"{type(prior).__name__} has its own prior on models. Leave model_prior out."
+        )
+    return prior, model_prior
+
+
+def fit_design(
+    design: Design, prior: Prior, model_prior: ModelPrior | None, settings: Settings
+) -> Fit:
+    """Settle the model prior, let the prior tune itself, and run the engine."""
+    method, max_size, stopping, workers = settings
+    if prior.unbounded and design.rank < design.dof:
+        design.refuse_exact_fit(np.arange(len(design.terms)))
+
+    weights = (model_prior or prior.default_model_prior()).log_weights(design)
+    treatment_probs = None
+    if model_prior is None and design.variables.treatment is not None:
+        # A prior that is stated in the response's units says nothing about the treatment.
+        own = prior if prior.is_unit_free else Robust()
+        treatment_probs = control_probs(
+            design, lambda stage: fit_design(stage, own, None, settings).posterior.inclusion
+        )
+        model_prior = raised_prior(design, treatment_probs)
+        raised = model_prior.log_weights(design)
+        weights = weights._replace(by_term=raised.by_term) if prior.owns_model_prior else raised
+    elif model_prior is None and not prior.owns_model_prior:
+        model_prior = prior.default_model_prior()
+
+    problem = Problem(design, prior, weights, max_size).tuned(method, stopping, workers)
+    posterior = problem.solve(method, stopping, workers)
+    if prior.unbounded and design.rank >= design.dof:
+        design.refuse_exact_fit(bits.members(posterior.top_models[:1])[1])
+    # An executor may be closed by the time that something is computed on first use.
+    later = replace(workers, executor=None)
+    return Fit(prior, model_prior, problem, posterior, later, treatment_probs)

@@ -1,0 +1,131 @@
+"""A solved problem, and what is worked out from it on first use. The results put labels on it."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from bayesvs.arguments import check_alpha, check_choice, check_count
+from bayesvs.design.design import Design
+from bayesvs.engines.chains import Stopping
+from bayesvs.engines.counting import PriorSummary, summarize_prior
+from bayesvs.engines.mixture import Mixture
+from bayesvs.engines.posterior import Posterior, Sample
+from bayesvs.engines.problem import Problem
+from bayesvs.engines.workers import Workers
+from bayesvs.priors import ModelPrior, Prior
+from bayesvs.results import jointness
+from bayesvs.results.coefficients import Coefficients
+from bayesvs.results.selection import Selection
+
+_MAX_LISTED = 2**20
+_MAX_COMPLETE_LOO = 2**14
+# Components of the mixture that gives intervals their shape. With 600, an end was up to 0.08
+# posterior sds off. The smallest problems can afford every value of g.
+_FOR_INTERVALS, _FOR_FEW_MODELS, _FEW_MODELS = 3000, 30_000, 64
+_WHOLE_SAMPLE = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The priors as the user gave them, the problem that they made, and its posterior.
+
+    `treatment_probs` holds each candidate's inclusion probability for the treatment itself.
+    """
+
+    prior: Prior
+    model_prior: ModelPrior | None
+    problem: Problem
+    posterior: Posterior
+    workers: Workers
+    treatment_probs: np.ndarray | None = None
+
+    def __reduce__(self) -> tuple:
+        """Leave out what was computed on first use."""
+        rest = self.problem, self.posterior, self.workers, self.treatment_probs
+        return Fit, (self.plain_prior, self.model_prior, *rest)
+
+    @property
+    def design(self) -> Design:
+        return self.problem.design
+
+    @property
+    def plain_prior(self) -> Prior:
+        """The user's prior; or, if that holds a function, the table that was made of it."""
+        return self.problem.prior if any(map(callable, vars(self.prior).values())) else self.prior
+
+    @cached_property
+    def selection(self) -> Selection:
+        return Selection(self.problem, self.posterior)
+
+    @cached_property
+    def prior_summary(self) -> PriorSummary:
+        summary = summarize_prior(self.problem.space)
+        if self.prior.has_prior_probs:
+            return summary
+        return PriorSummary(*(probs * np.nan for probs in summary))
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        count = _FOR_FEW_MODELS if self.problem.count[0] <= _FEW_MODELS else _FOR_INTERVALS
+        count = count if self.problem.is_marginal else _FOR_INTERVALS
+        moments = self.posterior.moments or self.whole_mixture().moments
+        mixture = partial(self.problem.mixture, self.posterior.sample, count)
+        return Coefficients(self.design, moments, mixture)
+
+    def whole_mixture(self) -> Mixture:
+        """Too large to keep."""
+        return self.problem.mixture(self.posterior.sample, _WHOLE_SAMPLE)
+
+    def loo_mixture(self) -> Mixture:
+        sample, n_models = self.posterior.sample, self.problem.count[0]
+        # A model that is improbable only because of one row matters when that row is left out.
+        if self.posterior.run is None and n_models <= _MAX_COMPLETE_LOO:
+            whole = self._again(n_top=n_models)
+            sample = Sample.of(whole.top_models, np.exp(np.maximum(whole.top_log_probs, -600)))
+        count = int(np.clip(2e7 / self.design.nobs, 200, _MAX_COMPLETE_LOO))
+        return self.problem.mixture(sample, count)
+
+    def estimator(self, name: str) -> Coefficients:
+        check_choice("estimator", name, ("bma", "hpm", "median"))
+        if name == "bma":
+            return self.coefficients
+        return (self.selection.highest if name == "hpm" else self.selection.median).own_posterior
+
+    def intervals(self, alpha: float = 0.05) -> np.ndarray:
+        """For each coefficient, both ends of its interval and its sign probability."""
+        check_alpha(alpha)
+        if alpha == 0.05:
+            return self._usual_intervals
+        return self.coefficients.intervals_and_signs(alpha)
+
+    @cached_property
+    def _usual_intervals(self) -> np.ndarray:
+        return self.coefficients.intervals_and_signs(0.05)
+
+    @cached_property
+    def joint(self) -> np.ndarray:
+        """The probability that both of two terms are in the model."""
+        if len(self.design.terms) > jointness.MAX_TERMS:
+            raise ValueError(
+                f"Joint probabilities take at most {jointness.MAX_TERMS:,} terms, not "
+                f"{len(self.design.terms):,}. Fit again with the most probable terms."
+            )
+        joint = None if self.posterior.run else self._again(joint=True).joint
+        return jointness.sampled_joint(self.posterior) if joint is None else joint
+
+    def top(self, n: int) -> np.ndarray:
+        """The `n` most probable models, or as many as a sampler met."""
+        check_count("n", n)
+        known, n = self.selection.top[0], min(n, self.problem.count[0])
+        if n <= len(known) or self.posterior.run:
+            return known[:n]
+        if n > _MAX_LISTED:
+            raise ValueError(f"n must be at most {_MAX_LISTED:,}, not {n:,}.")
+        return self._again(n_top=max(n, 101)).top_models[:n]
+
+    def _again(self, **wanted: Any) -> Posterior:
+        """Repeat an exact fit, to collect something that the first pass did not keep."""
+        method = "enumerate" if self.posterior.method == "enumerate" else "auto"
+        return self.problem.solve(method, Stopping(), self.workers, **wanted)
