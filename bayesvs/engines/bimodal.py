@@ -9,20 +9,24 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesvs.engines.chains import Stretch
-from bayesvs.engines.gibbs import GibbsSampler, blank_stretch
-from bayesvs.engines.jit import kernel
+from bayesvs.engines.gibbs import GibbsSampler, Record
+from bayesvs.engines.jit import helper, kernel
 from bayesvs.engines.posterior import Sample
 from bayesvs.engines.primitives import (
     Rules,
     cholesky,
     holds,
     keep_draw,
+    may_add,
+    may_drop,
     model_size,
     prior_log_odds,
     toggle,
 )
 from bayesvs.engines.space import ModelSpace
 from bayesvs.priors.continuous import ContinuousSpikeSlab
+
+_SWAPS_PER_SWEEP = 2
 
 
 class Target(NamedTuple):
@@ -35,6 +39,7 @@ class Target(NamedTuple):
     a2: float
     noise_shape: float
     noise_rate: float
+    needs_swaps: bool
 
 
 @kernel
@@ -44,27 +49,18 @@ def _sweep(
     rng: np.random.Generator,
     sweeps: int,
     every: int,
-    model: np.ndarray,
-    variances: np.ndarray,
-    sums: np.ndarray,
-    models: np.ndarray,
-    states: np.ndarray,
+    record: Record,
     lower: np.ndarray,
 ) -> None:
-    """`variances` holds each term's hypervariance and then sigma^2."""
+    """The record's `variances` are each term's hypervariance and then sigma^2."""
+    model, variances, sums, models, states = record
     n_terms, columns = len(rules.fixed), len(lower) - 1
-    beta, (size, k) = lower[columns], model_size(rules, model)
+    beta = lower[columns]
     for done in range(sweeps):
-        precision, least = 1.0 / variances[n_terms], np.inf
-        for i in range(columns + 1):
-            for j in range(min(i + 1, columns)):
-                lower[i, j] = target.gram[i, j] * precision
-        for term in range(n_terms):
-            least = min(least, 1.0 / variances[term])
-            for j in range(rules.starts[term], rules.starts[term + 1]):
-                lower[j, j] += 1.0 / variances[term]
+        if target.needs_swaps:
+            _swap(target, rules, rng, model, variances, lower)
         # With P = L L' and c under it, beta = L'^-1 (L^-1 c + noise).
-        cholesky(lower, columns, columns + 1, least)
+        _factorize(target, rules, variances, lower)
         for j in range(columns):
             beta[j] += rng.standard_normal()
         for j in range(columns - 1, -1, -1):
@@ -72,6 +68,7 @@ def _sweep(
             for i in range(np.uint64(j)):
                 beta[i] -= solved * lower[j, i]
 
+        size, k = model_size(rules, model)
         for term in range(n_terms):
             width, half_square = rules.starts[term + 1] - rules.starts[term], 0.0
             for j in range(rules.starts[term], rules.starts[term + 1]):
@@ -101,6 +98,63 @@ def _sweep(
             keep_draw(model, variances, models, states, done // every)
 
 
+@helper
+def _factorize(target: Target, rules: Rules, variances: np.ndarray, lower: np.ndarray) -> None:
+    """Fill `lower` with the Cholesky factor L of beta's precision, and with L^-1 c under it."""
+    n_terms, columns = len(rules.fixed), len(lower) - 1
+    precision, least = 1.0 / variances[n_terms], np.inf
+    for i in range(columns + 1):
+        for j in range(min(i + 1, columns)):
+            lower[i, j] = target.gram[i, j] * precision
+    for term in range(n_terms):
+        least = min(least, 1.0 / variances[term])
+        for j in range(rules.starts[term], rules.starts[term + 1]):
+            lower[j, j] += 1.0 / variances[term]
+    cholesky(lower, columns, columns + 1, least)
+
+
+@helper
+def _log_evidence(target: Target, rules: Rules, variances: np.ndarray, lower: np.ndarray) -> float:
+    """Of the hypervariances given sigma^2, with beta integrated out."""
+    _factorize(target, rules, variances, lower)
+    total = 0.0
+    for term in range(len(rules.fixed)):
+        for j in range(rules.starts[term], rules.starts[term + 1]):
+            total += lower[-1, j] ** 2 / 2 - np.log(lower[j, j] * np.sqrt(variances[term]))
+    return total
+
+
+@helper
+def _swap(
+    target: Target,
+    rules: Rules,
+    rng: np.random.Generator,
+    model: np.ndarray,
+    variances: np.ndarray,
+    lower: np.ndarray,
+) -> None:
+    """Let a few random pairs of terms trade their indicators and their hypervariances."""
+    n_terms, left = len(rules.fixed), _SWAPS_PER_SWEEP
+    for _ in range(4 * n_terms):
+        gone, come = int(rng.random() * n_terms), int(rng.random() * n_terms)
+        if left == 0 or not holds(model, 0, gone) or holds(model, 0, come):
+            continue
+        left -= 1
+        if not may_drop(rules, model, gone):
+            continue
+        toggle(model, 0, gone)
+        (size, k), chosen = model_size(rules, model), gone
+        if may_add(rules, model, 0, come, size, k):
+            gain = rules.log_odds[come] - rules.log_odds[gone]
+            gain -= _log_evidence(target, rules, variances, lower)
+            variances[gone], variances[come] = variances[come], variances[gone]
+            if np.log(rng.random()) < gain + _log_evidence(target, rules, variances, lower):
+                chosen = come
+            else:
+                variances[gone], variances[come] = variances[come], variances[gone]
+        toggle(model, 0, chosen)
+
+
 def _run(
     target: Target,
     rules: Rules,
@@ -110,14 +164,12 @@ def _run(
     seed: np.random.SeedSequence,
 ) -> Stretch:
     rows = len(target.gram)
-    work = sweeps * (rows**3 / 6 + 40 * rows**2)
-    out = blank_stretch(state, 2 * len(rules.fixed), sweeps // every, work)
-    rng, lower = np.random.default_rng(seed), np.empty((rows, rows))
-    model, variances = out.state
+    record = Record.blank(state, 2 * len(rules.fixed), sweeps // every)
     _sweep(
-        target, rules, rng, sweeps, every, model, variances, out.sums, out.models, out.states, lower
+        target, rules, np.random.default_rng(seed), sweeps, every, record, np.empty((rows, rows))
     )
-    return out
+    passes = 1 + 2 * _SWAPS_PER_SWEEP * target.needs_swaps
+    return record.stretch(work=sweeps * passes * (rows**3 / 6 + 40 * rows**2))
 
 
 class BimodalSampler(GibbsSampler):
@@ -132,12 +184,23 @@ class BimodalSampler(GibbsSampler):
         units = np.append(np.full(design.n_columns, self.beta_unit), 1.0) / self.noise_unit
         factor = np.ascontiguousarray(design.factor * np.sqrt(units))
         shape, rate = prior.noise_prior
-        hyperparameters = float(prior.v0), float(prior.a1), float(prior.a2)
         self.target = Target(
-            factor, factor.T @ factor, *hyperparameters, shape + (design.dof + 1) / 2, rate
+            factor=factor,
+            gram=factor.T @ factor,
+            v0=float(prior.v0),
+            a1=float(prior.a1),
+            a2=float(prior.a2),
+            noise_shape=shape + (design.dof + 1) / 2,
+            noise_rate=float(rate),
+            needs_swaps=self.needs_swaps,
         )
-        noise = max(design.full_rss, 1e-6 * design.null_rss) / design.dof / self.noise_unit
-        self.first_state = np.append(np.full(space.n_terms, prior.a2 / prior.a1), noise)
+        # Coefficients far beyond the slab can give two peaks: one in its tails, and one that calls
+        # them all noise. Chains start at both, so that they disagree if they cannot cross.
+        beta = np.linalg.lstsq(factor[:, :-1], factor[:, -1], rcond=1e-10)[0]
+        squares = np.add.reduceat(beta**2, design.starts[:-1])
+        usual = np.full(space.n_terms, prior.a2 / prior.a1)
+        noise = max(design.full_rss, 1e-12 * design.null_rss) / design.dof / self.noise_unit
+        self.first_states = [np.append(gamma, noise) for gamma in (usual + squares, usual)]
 
     def prior_rows(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         variances = np.repeat(sample.states[:, :-1], self.design.widths, axis=1) * self.beta_unit

@@ -70,10 +70,10 @@ def run_chains(sampler: Sampler, stopping: Stopping, workers: Workers) -> Draws:
     n_terms, cap = sampler.space.n_terms, stopping.max_sweeps or MAX_SWEEPS
     max_work = np.inf if stopping.max_sweeps else _MAX_WORK
     # A tighter target keeps more draws, so that means and sds improve with it.
-    kept = _DRAWS_PER_BATCH * _floor_power(np.clip((0.0025 / stopping.mcse) ** 2, 1, 8))
+    kept = _DRAWS_PER_BATCH * _floor_power(np.clip(Stopping.mcse / stopping.mcse, 1, 3) ** 2)
     length = min(sampler.first_batch, _floor_power(cap / CHAINS / _BATCHES))
     batches: list[list[Stretch]] = [[] for _ in range(CHAINS)]
-    trace, sweeps, work = [], 0, 0.0
+    trace, sweeps, work, precision = [], 0, 0.0, 0.0
 
     with workers.bar("Sampling") as report:
         while True:
@@ -88,20 +88,22 @@ def run_chains(sampler: Sampler, stopping: Stopping, workers: Workers) -> Draws:
                 states = [stretch.state for stretch in parts[-1]]
                 left, sweeps = left - step, sweeps + step
                 work += sum(stretch.work for stretch in parts[-1])
+                report(max(precision, sweeps * CHAINS / cap, work / max_work))
             for chain, stretches in zip(batches, zip(*parts, strict=True), strict=True):
                 chain.append(_joined(stretches))
 
             count = len(batches[0])
-            capped = sweeps * CHAINS >= cap or work >= max_work
+            is_full = count == 2 * _BATCHES
+            capped = (sweeps + length * (1 + is_full)) * CHAINS > cap or work >= max_work
             if count >= (3 if capped else _BATCHES):
                 means = np.array([[batch.sums for batch in c[1:]] for c in batches]) / length
                 mcse = _error(means[..., :n_terms])
                 trace.append((sweeps, means[..., :n_terms].mean(axis=(0, 1)), mcse.max()))
                 if mcse.max() < stopping.mcse or capped:
                     break
-                shares = (stopping.mcse / mcse.max()) ** 2, sweeps * CHAINS / cap, work / max_work
-                report(max(shares))
-            if count == 2 * _BATCHES:
+                precision = (stopping.mcse / mcse.max()) ** 2
+            if is_full:
+                # Merging batches in pairs keeps memory flat, and lets the burn-in grow.
                 stride, length = 2 if length >= kept else 1, 2 * length
                 batches = [
                     [_joined(c[i : i + 2], stride) for i in range(0, count, 2)] for c in batches
@@ -134,22 +136,6 @@ def _error(means: np.ndarray) -> np.ndarray:
     by_chain = means.mean(axis=1).std(axis=0, ddof=1) / np.sqrt(chains)
     # Batches understate the error of chains that disagree; chains alone give a noisy estimate.
     return np.where(by_chain > 1.75 * by_batch, by_chain, by_batch)
-
-
-def random_model(space: ModelSpace, most: int, rng: np.random.Generator) -> np.ndarray:
-    """An allowed model of up to `most` terms, or of the least size that the prior allows."""
-    possible = np.flatnonzero(space.log_size > -np.inf)
-    if len(possible) <= np.ptp(possible):
-        raise ValueError(
-            "model_prior skips a model size, and a sampler cannot cross the gap. Give the sizes "
-            "between a small probability, or use method='enumerate'."
-        )
-    order = space.with_parents_first(rng.permutation(space.n_terms))
-    size = max(int(possible[0]), len(space.smallest), int(rng.integers(most + 1)))
-    terms = space.grow([*space.smallest, *order], size)
-    if len(terms) < possible[0]:
-        raise ValueError("model_prior gives probability 0 to every model that is allowed.")
-    return bits.pack_terms([terms], space.n_terms)[0]
 
 
 def calibrated(models: np.ndarray, states: np.ndarray, inclusion: np.ndarray) -> Sample:

@@ -4,12 +4,10 @@ import numpy as np
 from scipy import special
 
 from bayesvs.engines import bits
-from bayesvs.engines.best_subsets import best_subsets
 from bayesvs.engines.chains import (
     Stopping,
     Stretch,
     calibrated,
-    random_model,
     run_chains,
     size_probabilities,
 )
@@ -22,25 +20,29 @@ from bayesvs.engines.collapsed_kernel import (
     Target,
     sweep,
 )
-from bayesvs.engines.least_squares import is_singular
 from bayesvs.engines.likelihood import MIN_Q, Likelihood
 from bayesvs.engines.posterior import Posterior, Sample
 from bayesvs.engines.primitives import Rules, Table
 from bayesvs.engines.simd import WIDTH, aligned, padded
 from bayesvs.engines.space import ModelSpace
+from bayesvs.engines.starts import hinted_models, random_regular_model, scouted_models
 from bayesvs.engines.table import tabulate
 from bayesvs.engines.workers import Workers
 
 _TABLE_ERROR = 1e-5
 _N_TOP = 1000
-_SCOUTING_WORK = 10**7
-_LARGEST_START = 60
+_N_PEAKS = 8
+_CLIMB_SWEEPS = 8
+# No chain starts at a peak whose log weight is this far below the highest.
+_NEGLIGIBLE = 20.0
 
 
 def sample_models(
     likelihood: Likelihood, space: ModelSpace, stopping: Stopping, workers: Workers
 ) -> Posterior:
-    draws = run_chains(CollapsedSampler(likelihood, space), stopping, workers)
+    sampler = CollapsedSampler(likelihood, space)
+    sampler.find_peaks(stopping.seed, workers)
+    draws = run_chains(sampler, stopping, workers)
     inclusion = np.clip(draws.means, 0.0, 1.0)
     weighted = calibrated(draws.models, draws.states, inclusion)
     firsts, which = bits.distinct(draws.models)
@@ -49,8 +51,7 @@ def sample_models(
     log_total = _log_total(which, log_weights, sample.weights)
 
     top = sample.models[np.argsort(-log_weights, kind="stable")[:_N_TOP]]
-    top_weights = likelihood.log_evidence(top) + space.log_prior(top)
-    order = np.argsort(-top_weights, kind="stable")
+    top, top_weights = sampler.ranked(np.vstack([top, sampler.peaks]))
     # The listed models cannot hold more than the whole posterior.
     log_total = np.maximum(log_total, special.logsumexp(top_weights))
     return Posterior(
@@ -59,8 +60,8 @@ def sample_models(
         size_probs=size_probabilities(sample, space.n_terms),
         entropy=float(np.maximum(log_total - sample.weights @ log_weights, 0.0)),
         log_evidence=float(log_total),
-        top_models=top[order],
-        top_log_probs=top_weights[order] - log_total,
+        top_models=top,
+        top_log_probs=top_weights - log_total,
         sample=sample,
         run=draws.run,
     )
@@ -84,17 +85,16 @@ def _log_total(which: np.ndarray, log_weights: np.ndarray, shares: np.ndarray) -
 
 
 class CollapsedSampler:
-    """Metropolised Gibbs flips and informed swaps, averaging conditional probabilities."""
+    """Metropolised Gibbs flips, informed swaps and jumps, averaging conditional probabilities."""
 
     def __init__(self, likelihood: Likelihood, space: ModelSpace) -> None:
         self.likelihood, self.space = likelihood, space
-        design, factor = space.design, likelihood.unit_factor
-        self.first_batch = 64 if factor.size < 100_000 else 16
-        # A short search finds terms that help only together, which single flips are slow to find.
-        scouted = best_subsets(space, range(space.n_terms), _SCOUTING_WORK)
-        models = scouted.models[scouted.ks <= max(design.dof // 2, 1)]
-        log_weights = likelihood.log_evidence(models) + space.log_prior(models)
-        self.scouted = models[log_weights.argmax()] if log_weights.max() > -np.inf else None
+        factor = likelihood.unit_factor
+        # A rare excursion shows in the error only once it has happened, so cheap runs are longer.
+        self.first_batch = 256 if factor.size < 10_000 else 64 if factor.size < 100_000 else 16
+        self.n_climbs = 24 if factor.size < 100_000 else 4
+        self.peaks = np.empty((0, bits.n_words(space.n_terms)), dtype=np.int64)
+        steps = np.diff(np.flatnonzero(space.log_size[: space.max_terms + 1] > -np.inf))
         rows, columns = factor.shape
         wide = np.pad(factor, [(0, 0), (0, padded(columns) - columns)])
         panels = aligned(wide.size // WIDTH, WIDTH)
@@ -112,37 +112,73 @@ class CollapsedSampler:
             min_pivots=likelihood.min_pivots,
             determinant_power=likelihood.prior.uses_determinant / 2,
             min_q=0.0,
+            order=np.array(space.with_parents_first(range(space.n_terms)), dtype=np.int64),
+            jumps=self.peaks,
+            jump_lengths=np.empty(0),
+            gaps=np.unique(steps[steps > 1]).astype(np.int64),
         )
         # The table grows when a chain runs off it: a wide design could need a huge one.
-        self.max_k, self.min_q = 0, 1e-4
+        self.max_k, self.min_q = 64, 1e-4
         self.table: Table | None = None
 
+    def ranked(self, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct models that the prior allows, best first, and their log weights."""
+        models = models[bits.distinct(models)[0]]
+        log_weights = self.likelihood.log_evidence(models) + self.space.log_prior(models)
+        order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
+        return models[order], log_weights[order]
+
+    def find_peaks(self, seed: int, workers: Workers) -> None:
+        """Climb from many models to the posterior's peaks, and let chains jump between those."""
+        space, rng = self.space, np.random.default_rng(seed)
+
+        def climbed(starts: list[np.ndarray]) -> list[np.ndarray]:
+            self._cover(starts)
+            tasks = [(model, _CLIMB_SWEEPS, _CLIMB_SWEEPS, rng.integers(2**63)) for model in starts]
+            return [stretch.state for stretch in self.advance(tasks, workers, greedy=True)]
+
+        ends = climbed(
+            [
+                *self.ranked(scouted_models(space))[0][: self.n_climbs // 4],
+                *(random_regular_model(space, rng) for _ in range(self.n_climbs)),
+                *hinted_models(space, bits.pack_terms([space.smallest], space.n_terms)[0]),
+            ]
+        )
+        ends += climbed(hinted_models(space, self.ranked(np.array(ends))[0][0]))
+        peaks, heights = (values[:_N_PEAKS] for values in self.ranked(np.array(ends)))
+        jumps = peaks[1:] ^ peaks[0]
+        lengths = bits.totals(jumps, np.ones(space.n_terms)).astype(float)
+        self.target = self.target._replace(jumps=jumps, jump_lengths=lengths)
+        self.peaks = peaks[heights >= heights[0] - _NEGLIGIBLE]
+
     def start(self, chain: int, rng: np.random.Generator) -> np.ndarray:
-        """Two chains start at the best model that is known, and the others at random."""
-        design = self.space.design
-        most = min(self.space.max_terms, design.dof // 2, _LARGEST_START)
-        for attempt in range(20):
-            model = random_model(self.space, most >> attempt, rng)
-            model = self.scouted if chain < 2 and self.scouted is not None else model
-            terms = bits.members(model[None])[1]
-            if not is_singular(design, terms):
-                break
-        self.max_k = max(self.max_k, int(design.widths[terms].sum() + 2 * design.widths.max()), 64)
-        self.min_q = min(self.min_q, self.likelihood.statistics(model[None])[1][0] / 100)
+        """Every other chain starts at a peak, and the rest at random."""
+        peak = self.peaks[chain // 2 % len(self.peaks)]
+        model = random_regular_model(self.space, rng) if chain % 2 else peak
+        self._cover([model])
         return model
 
-    def advance(self, tasks: list[tuple], workers: Workers) -> list[Stretch]:
+    def advance(self, tasks: list[tuple], workers: Workers, greedy: bool = False) -> list[Stretch]:
         while True:
             if self.table is None:
                 self.table = self._tabulate()
-            shared = self.target, self.space.rules, self.table
+            shared = self.target, self.space.rules, self.table, greedy
             outcomes = list(workers.map(_advance, ((*shared, *task) for task in tasks)))
-            overflow = np.bitwise_or.reduce([flags for _, flags in outcomes])
+            overflow = np.bitwise_or.reduce([0, *(flags for _, flags in outcomes)])
             if not overflow:
                 return [stretch for stretch, _ in outcomes]
             self.max_k *= 2 if overflow & TOO_LARGE else 1
             self.min_q **= 2 if overflow & TOO_GOOD else 1
             self.table = None
+
+    def _cover(self, models: list[np.ndarray]) -> None:
+        """See to it that these models are on the table."""
+        if models:
+            k, q, _ = self.likelihood.statistics(np.array(models))
+            if k.max() > self.max_k:
+                self.max_k, self.table = 2 * int(k.max()), None
+            if q.min() < self.min_q:
+                self.min_q, self.table = q.min() / 100, None
 
     def _tabulate(self) -> Table:
         ks, lowest = self.space.column_counts, self.likelihood.min_q
@@ -155,10 +191,11 @@ def _advance(
     target: Target,
     rules: Rules,
     table: Table,
+    greedy: bool,
     model: np.ndarray,
     sweeps: int,
     every: int,
-    seed: np.random.SeedSequence,
+    seed: np.random.SeedSequence | int,
 ) -> tuple[Stretch, int]:
     n_terms, widest = len(rules.fixed), np.diff(rules.starts).max()
     chain = Chain(
@@ -171,10 +208,12 @@ def _advance(
         along=np.empty(len(table.scale)),
         block=np.empty((widest + 1, widest)),
         odds=np.empty(n_terms),
+        before=np.empty_like(model),
+        proposal=np.empty_like(model),
     )
     sums, log_weights = np.zeros(n_terms), np.empty(sweeps // every)
     models = np.empty((sweeps // every, len(model)), dtype=np.int64)
     rng = np.random.default_rng(seed)
-    sweep(target, rules, table, chain, rng, sweeps, every, sums, models, log_weights)
+    sweep(target, rules, table, chain, rng, sweeps, every, greedy, sums, models, log_weights)
     stretch = Stretch(chain.model, sums, models, log_weights[:, None], float(chain.counts[WORK]))
     return stretch, int(chain.counts[OVERFLOW])

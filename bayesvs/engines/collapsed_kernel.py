@@ -4,6 +4,9 @@ The chain holds an orthonormal basis of its model's columns. Row i of `basis` is
 ``[w | q | a]``: the basis vector q, its inner products w with every column and with y, and the
 combination a of columns that makes it. From these, any one term's odds cost O(1), and an accepted
 move costs one pass over the data. Nothing is K x K, and no cross-product matrix is formed.
+
+Flips and swaps cannot cross a deep valley. A jump can: it flips, all at once, the terms in which
+two known peaks differ. Doing so twice leads back, so plain Metropolis acceptance is right.
 """
 
 from typing import NamedTuple
@@ -29,6 +32,8 @@ _TRUSTED = 1e-6
 # Always accepting the better of two equal models would make the chain periodic.
 _EAGERNESS = 0.95
 _SWAP_EVERY, _REBUILD_EVERY = 4, 128
+# A jump of d flips is tried in a sweep with this probability over d, so it adds little work.
+_JUMP_RATE = 0.5
 
 
 class Target(NamedTuple):
@@ -48,6 +53,10 @@ class Target(NamedTuple):
     min_pivots: np.ndarray
     determinant_power: float
     min_q: float  # a residual share below this is off the table
+    order: np.ndarray  # the terms, with parents before their children
+    jumps: np.ndarray  # as models: the terms in which the highest peak differs from another
+    jump_lengths: np.ndarray
+    gaps: np.ndarray  # the steps above 1 between sizes that the prior allows
 
 
 class Chain(NamedTuple):
@@ -57,9 +66,12 @@ class Chain(NamedTuple):
     residuals: np.ndarray  # each column's residual, squared and times the response's
     counts: np.ndarray
     scores: np.ndarray
+    # Scratch space.
     along: np.ndarray
     block: np.ndarray
     odds: np.ndarray
+    before: np.ndarray
+    proposal: np.ndarray
 
 
 SIZE, K, WORK, OVERFLOW = range(4)  # in Chain.counts
@@ -77,11 +89,15 @@ def sweep(
     rng: np.random.Generator,
     sweeps: int,
     every: int,
+    greedy: bool,
     sums: np.ndarray,
     models: np.ndarray,
     log_weights: np.ndarray,
 ) -> None:
-    """Offer each term a flip, and now and then try a swap. Stops if a model is off the table."""
+    """Offer each term a flip, and now and then try a swap or a jump.
+
+    If `greedy`, flips and swaps go only uphill. It stops early if a model is off the table.
+    """
     model, counts, n_terms = chain.model, chain.counts, len(sums)
     for done in range(sweeps):
         if done % _REBUILD_EVERY == 0:
@@ -91,29 +107,100 @@ def sweep(
             log_odds = _log_odds(target, rules, table, chain, term)
             against = np.exp(-log_odds)
             sums[term] += 1.0 / (1.0 + against)
-            if rng.random() < _EAGERNESS * min(against if is_in else 1.0 / against, 1.0):
+            ratio = against if is_in else 1.0 / against
+            if ratio > 1.0 if greedy else rng.random() < _EAGERNESS * min(ratio, 1.0):
                 _flip(target, rules, table, chain, term)
-        # At the size limit nothing can be added, so swaps have to do all the mixing.
-        swaps = 4 if counts[SIZE] == rules.max_terms else int(done % _SWAP_EVERY == 0)
-        for _ in range(min(counts[SIZE], swaps)):
-            _swap(target, rules, table, chain, rng.random(), rng.random())
+
+        # Where nothing can be added, swaps have to do all the mixing.
+        is_full = counts[SIZE] == rules.max_terms or rules.log_size[counts[SIZE] + 1] == -np.inf
+        for _ in range(min(counts[SIZE], 4 if is_full else int(done % _SWAP_EVERY == 0))):
+            _swap(target, rules, table, chain, rng.random(), rng.random(), greedy)
+
+        if len(target.jumps):
+            jump = int(rng.random() * len(target.jumps))
+            if rng.random() * target.jump_lengths[jump] < _JUMP_RATE:
+                for word in range(len(model)):
+                    chain.proposal[word] = model[word] ^ target.jumps[jump, word]
+                _move(target, rules, table, chain, np.log(rng.random()))
+        for gap in target.gaps:
+            log_hastings = _propose_resize(rules, chain, gap if rng.random() < 0.5 else -gap, rng)
+            if log_hastings > -np.inf:
+                _move(target, rules, table, chain, np.log(rng.random()) - log_hastings)
+
         counts[WORK] += 60 * n_terms
         if counts[OVERFLOW]:
             return
         if (done + 1) % every == 0:
-            log_weights[done // every] = chain.scores[CURRENT] + chain.scores[REST]
-            log_weights[done // every] += rules.log_size[counts[SIZE]]
+            log_weights[done // every] = _log_weight(rules, chain)
             for word in range(len(model)):
                 models[done // every, word] = model[word]
 
 
+@inlined
+def _log_weight(rules: Rules, chain: Chain) -> float:
+    return chain.scores[CURRENT] + chain.scores[REST] + rules.log_size[chain.counts[SIZE]]
+
+
 @helper
-def _swap(target: Target, rules: Rules, table: Table, chain: Chain, pick: float, u: float) -> None:
+def _move(target: Target, rules: Rules, table: Table, chain: Chain, least_gain: float) -> None:
+    """Go to `chain.proposal`, if it is allowed and its log weight is higher by `least_gain`."""
+    model, order, start = chain.model, target.order, _log_weight(rules, chain)
+    for word in range(len(model)):
+        chain.before[word] = model[word]
+    # Children leave first and parents enter first, so each step to an allowed model is allowed.
+    allowed = True
+    for place in range(len(order) - 1, -1, -1):
+        term = order[place]
+        if allowed and holds(model, 0, term) and not holds(chain.proposal, 0, term):
+            allowed = may_drop(rules, model, term)
+            if allowed:
+                _flip(target, rules, table, chain, term)
+    for term in order:
+        if allowed and holds(chain.proposal, 0, term) and not holds(model, 0, term):
+            allowed = _log_gain(target, rules, table, chain, term) > -np.inf
+            if allowed:
+                _flip(target, rules, table, chain, term)
+    if allowed and _log_weight(rules, chain) - start > least_gain:
+        return
+    for was_in in False, True:
+        for term in order:
+            if holds(chain.before, 0, term) == was_in and holds(model, 0, term) != was_in:
+                _flip(target, rules, table, chain, term)
+
+
+@helper
+def _propose_resize(rules: Rules, chain: Chain, step: int, rng: np.random.Generator) -> float:
+    """Propose `step` more terms, or fewer, at random. Returns the log of the Hastings ratio."""
+    n_terms, size, shrinking = len(chain.odds), chain.counts[SIZE], step < 0
+    if not 0 <= size + step <= rules.max_terms or rules.log_size[size + step] == -np.inf:
+        return -np.inf
+    for word in range(len(chain.model)):
+        chain.proposal[word] = chain.model[word]
+    log_ratio, choices = 0.0, size if shrinking else n_terms - size
+    for _ in range(abs(step)):
+        place = int(rng.random() * choices)
+        toggle(chain.proposal, 0, _nth_term(chain.proposal, place, shrinking))
+        log_ratio += np.log(choices / (n_terms - choices + 1))
+        choices -= 1
+    return log_ratio
+
+
+@helper
+def _nth_term(model: np.ndarray, place: int, is_in: bool) -> int:
+    """Counting from 0, among the terms that are in the model, or among those that are out."""
+    term = -1
+    while place >= 0:
+        term += 1
+        place -= holds(model, 0, term) == is_in
+    return term
+
+
+@helper
+def _swap(
+    target: Target, rules: Rules, table: Table, chain: Chain, pick: float, u: float, greedy: bool
+) -> None:
     """Take out a random term, and put in one drawn from all that could take its place."""
-    n_terms, skip, gone = len(chain.odds), int(pick * chain.counts[SIZE]), -1
-    while skip >= 0:
-        gone += 1
-        skip -= holds(chain.model, 0, gone)
+    n_terms, gone = len(chain.odds), _nth_term(chain.model, int(pick * chain.counts[SIZE]), True)
     if not may_drop(rules, chain.model, gone):
         return
     _flip(target, rules, table, chain, gone)
@@ -125,7 +212,7 @@ def _swap(target: Target, rules: Rules, table: Table, chain: Chain, pick: float,
             best = max(best, chain.odds[term])
     total, chosen = 0.0, gone
     for term in range(n_terms):
-        total += np.exp(chain.odds[term] - best)
+        total += 1.0 * (chain.odds[term] == best) if greedy else np.exp(chain.odds[term] - best)
         chain.odds[term] = total
     for term in range(n_terms):
         if chain.odds[term] > u * total:

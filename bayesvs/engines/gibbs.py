@@ -6,7 +6,7 @@ few variances, the coefficients are normal: each kept draw is one component of t
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,10 +14,10 @@ from scipy import special
 from bayesvs.design.dependence import triangular
 from bayesvs.engines import bits
 from bayesvs.engines.chains import (
+    CHAINS,
     Stopping,
     Stretch,
     calibrated,
-    random_model,
     run_chains,
     size_probabilities,
 )
@@ -25,6 +25,7 @@ from bayesvs.engines.least_squares import Fits
 from bayesvs.engines.mixture import Components, Mixture
 from bayesvs.engines.posterior import Posterior, Sample
 from bayesvs.engines.space import ModelSpace
+from bayesvs.engines.starts import random_model
 from bayesvs.engines.workers import Workers
 from bayesvs.exceptions import DataError
 
@@ -37,7 +38,8 @@ class GibbsSampler(ABC):
     #: Runs a stretch, given `target`, the rules and a task. A plain function, so that it travels.
     run: Callable[..., Stretch]
     target: Any
-    first_state: np.ndarray
+    #: The variances to start from, which the chains take in turn.
+    first_states: list[np.ndarray]
 
     def __init__(self, prior: Any, space: ModelSpace) -> None:
         self.prior, self.space, self.design = prior, space, space.design
@@ -46,14 +48,26 @@ class GibbsSampler(ABC):
                 f"{type(prior).__name__} takes at most {MAX_COLUMNS} candidate columns, not "
                 f"{self.design.n_columns}: a sweep factors them all. Use the default prior."
             )
+        possible = np.flatnonzero(space.log_size[: space.max_terms + 1] > -np.inf)
+        if len(possible) <= np.ptp(possible):
+            raise ValueError(
+                f"model_prior skips a model size, and the sampler for {type(prior).__name__} "
+                "cannot cross the gap. Give the sizes between a small probability."
+            )
         self.first_batch = 256 if self.design.n_columns <= 50 else 32
+        #: Whether a rule can keep one term out until another has left. Flips then mix badly.
+        self.needs_swaps = bool(space.is_limited or possible[0] > 0 or self.design.conflicts)
 
     @abstractmethod
     def prior_rows(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         """For each draw, ``[A | A mean]`` where ``A'A`` is the prior precision; and sigma^2."""
 
     def start(self, chain: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        return random_model(self.space, self.space.max_terms, rng), self.first_state
+        """The chains start at sizes from the largest down to the smallest."""
+        size = round(self.space.max_terms * (1 - chain / (CHAINS - 1)))
+        return random_model(self.space, size, rng), self.first_states[
+            chain % len(self.first_states)
+        ]
 
     def advance(self, tasks: list[tuple], workers: Workers) -> list[Stretch]:
         shared = self.target, self.space.rules
@@ -105,10 +119,20 @@ class GibbsSampler(ABC):
         return self.design.n_columns
 
 
-def blank_stretch(
-    state: tuple[np.ndarray, np.ndarray], n_sums: int, kept: int, work: float
-) -> Stretch:
-    """A copy of the state, and the arrays for a kernel to fill."""
-    model, variances = state[0].copy(), state[1].copy()
-    models, states = np.empty((kept, len(model)), dtype=np.int64), np.empty((kept, len(variances)))
-    return Stretch((model, variances), np.zeros(n_sums), models, states, work)
+class Record(NamedTuple):
+    """A chain's state, which a kernel advances, and the arrays that it fills on the way."""
+
+    model: np.ndarray
+    variances: np.ndarray
+    sums: np.ndarray
+    models: np.ndarray
+    states: np.ndarray
+
+    @classmethod
+    def blank(cls, state: tuple[np.ndarray, np.ndarray], n_sums: int, kept: int) -> "Record":
+        model, variances = state[0].copy(), state[1].copy()
+        models = np.empty((kept, len(model)), dtype=np.int64)
+        return cls(model, variances, np.zeros(n_sums), models, np.empty((kept, len(variances))))
+
+    def stretch(self, work: float) -> Stretch:
+        return Stretch((self.model, self.variances), self.sums, self.models, self.states, work)

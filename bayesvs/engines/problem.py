@@ -154,7 +154,7 @@ class Problem:
         """The coefficients' posterior in one model."""
         if isinstance(self.law, Likelihood):
             return self.law.mixture(Sample.of(model[None], np.ones(1)), 10_000)
-        sampler = type(self.law)(self.prior, self.space.only(bits.members(model[None])[1]))
+        sampler = type(self.law)(self.prior, self.allowed.only(bits.members(model[None])[1]))
         stretch = sampler.single_chain(sampler.first_batch, 64 * sampler.first_batch, seed)
         weights = np.full(len(stretch.models), 1 / len(stretch.models))
         return self.mixture(Sample(stretch.models, weights, stretch.states), len(weights))

@@ -14,13 +14,15 @@ from scipy import special
 
 from bayesvs.engines import bits
 from bayesvs.engines.chains import Stretch
-from bayesvs.engines.gibbs import GibbsSampler, blank_stretch
-from bayesvs.engines.jit import helper, kernel
+from bayesvs.engines.gibbs import GibbsSampler, Record
+from bayesvs.engines.jit import helper, inlined, kernel
 from bayesvs.engines.posterior import Sample
 from bayesvs.engines.primitives import (
     Rules,
     holds,
     keep_draw,
+    may_add,
+    may_drop,
     model_size,
     prior_log_odds,
     rotate,
@@ -29,6 +31,8 @@ from bayesvs.engines.primitives import (
 from bayesvs.engines.simd import WIDTH, aligned, load, padded, store
 from bayesvs.engines.space import ModelSpace
 from bayesvs.priors.ssvs import SSVS
+
+_SWAPS_PER_SWEEP = 2
 
 
 class Target(NamedTuple):
@@ -40,6 +44,7 @@ class Target(NamedTuple):
     noise_shape: np.ndarray
     noise_rate: np.ndarray
     noise_constant: np.ndarray
+    needs_swaps: bool
 
 
 class Scratch(NamedTuple):
@@ -56,19 +61,17 @@ def _sweep(
     rng: np.random.Generator,
     sweeps: int,
     every: int,
-    model: np.ndarray,
-    variances: np.ndarray,
-    sums: np.ndarray,
-    models: np.ndarray,
-    states: np.ndarray,
+    record: Record,
     scratch: Scratch,
 ) -> None:
+    model, variances, sums, models, states = record
     stacked, active, columns = scratch.stacked, scratch.active, len(scratch.active)
-    beta, (size, k), code = scratch.vector, model_size(rules, model), 0
-    for term in range(len(sums)):
-        code += target.codes[term] * holds(model, 0, term)
+    beta = scratch.vector
     for done in range(sweeps):
         sigma2 = variances[0]
+        if target.needs_swaps:
+            _swap(target, rules, rng, model, sigma2, scratch)
+        (size, k), code = model_size(rules, model), _code(target, model)
         _stack(target, rules, model, 1.0 / np.sqrt(sigma2), scratch)
         for term in range(len(sums)):
             first, is_in = rules.starts[term], holds(model, 0, term)
@@ -85,10 +88,9 @@ def _sweep(
             if abs(log_odds) < np.inf:
                 without = code - target.codes[term] * is_in
                 for slab in range(2):
-                    index, log_scale = without + target.codes[term] * slab, np.log(sigma2)
                     score = _log_density(scratch, first + slab * columns, width)
-                    score += target.noise_constant[index] - target.noise_shape[index] * log_scale
-                    log_odds += (2 * slab - 1) * (score - target.noise_rate[index] / sigma2)
+                    score += _log_noise_prior(target, without + target.codes[term] * slab, sigma2)
+                    log_odds += (2 * slab - 1) * score
                 log_odds -= width * np.log(target.slab_ratios[first])
             prob = 1.0 / (1.0 + np.exp(-log_odds))
             sums[term] += prob
@@ -115,6 +117,67 @@ def _sweep(
         variances[0] = (target.noise_rate[code] + rss / 2) / rng.standard_gamma(shape)
         if (done + 1) % every == 0:
             keep_draw(model, variances, models, states, done // every)
+
+
+@helper
+def _swap(
+    target: Target,
+    rules: Rules,
+    rng: np.random.Generator,
+    model: np.ndarray,
+    sigma2: float,
+    scratch: Scratch,
+) -> None:
+    """Let a few random pairs of terms trade places."""
+    n_terms, left = len(rules.fixed), _SWAPS_PER_SWEEP
+    for _ in range(4 * n_terms):
+        gone, come = int(rng.random() * n_terms), int(rng.random() * n_terms)
+        if left == 0 or not holds(model, 0, gone) or holds(model, 0, come):
+            continue
+        left -= 1
+        if not may_drop(rules, model, gone):
+            continue
+        least = _log_weight(target, rules, model, sigma2, scratch) + np.log(rng.random())
+        toggle(model, 0, gone)
+        size, k = model_size(rules, model)
+        if may_add(rules, model, 0, come, size, k):
+            toggle(model, 0, come)
+            if _log_weight(target, rules, model, sigma2, scratch) > least:
+                continue
+            toggle(model, 0, come)
+        toggle(model, 0, gone)
+
+
+@helper
+def _log_weight(
+    target: Target, rules: Rules, model: np.ndarray, sigma2: float, scratch: Scratch
+) -> float:
+    """The model's log posterior given sigma^2, but for the prior on sizes, found from scratch."""
+    _stack(target, rules, model, 1.0 / np.sqrt(sigma2), scratch)
+    stacked, columns = scratch.stacked, len(scratch.active)
+    total = _log_noise_prior(target, _code(target, model), sigma2)
+    for row in range(columns):
+        total -= np.log(abs(stacked[row, scratch.active[row]]))
+        total -= np.log(target.slab_ratios[row]) * (scratch.active[row] >= columns)
+    for row in range(columns, len(stacked)):
+        total -= stacked[row, 2 * columns] ** 2 / 2
+    for term in range(len(rules.fixed)):
+        total += rules.log_odds[term] * holds(model, 0, term)
+    return total
+
+
+@inlined
+def _code(target: Target, model: np.ndarray) -> int:
+    code = 0
+    for term in range(len(target.codes)):
+        code += target.codes[term] * holds(model, 0, term)
+    return code
+
+
+@inlined
+def _log_noise_prior(target: Target, code: int, sigma2: float) -> float:
+    log_density = target.noise_constant[code] - target.noise_shape[code] * np.log(sigma2)
+    return log_density - target.noise_rate[code] / sigma2
 
 
 @helper
@@ -186,30 +249,17 @@ def _run(
 ) -> Stretch:
     columns = len(target.spike_root)
     rows = len(target.factor) + columns
-    work = sweeps * (12 * columns**3 + 100 * columns**2)
-    out = blank_stretch(state, len(rules.fixed), sweeps // every, work)
+    record = Record.blank(state, len(rules.fixed), sweeps // every)
     scratch = Scratch(
         stacked=aligned(rows, padded(2 * columns + 1)),
         active=np.empty(columns, dtype=np.int64),
         trial=np.empty((np.diff(rules.starts).max() + 1, rows + 1)),
         vector=np.empty(rows),
     )
-    scratch.stacked[:], rng = 0.0, np.random.default_rng(seed)
-    model, variances = out.state
-    _sweep(
-        target,
-        rules,
-        rng,
-        sweeps,
-        every,
-        model,
-        variances,
-        out.sums,
-        out.models,
-        out.states,
-        scratch,
-    )
-    return out
+    scratch.stacked[:] = 0.0
+    _sweep(target, rules, np.random.default_rng(seed), sweeps, every, record, scratch)
+    passes = 1 + _SWAPS_PER_SWEEP * target.needs_swaps
+    return record.stretch(work=sweeps * passes * (12 * columns**3 + 100 * columns**2))
 
 
 class SSVSSampler(GibbsSampler):
@@ -232,8 +282,11 @@ class SSVSSampler(GibbsSampler):
             noise_shape=shape,
             noise_rate=rate,
             noise_constant=special.xlogy(shape, rate) - special.gammaln(shape + (shape == 0)),
+            needs_swaps=self.needs_swaps,
         )
-        self.first_state = np.array([max(design.full_rss, 1e-6 * design.null_rss) / design.dof])
+        # A prior that is at odds with the data gives a second peak, where all is noise.
+        fitted, unfitted = max(design.full_rss, 1e-12 * design.null_rss), factor[:, -1]
+        self.first_states = [np.array([rss / design.dof]) for rss in (fitted, unfitted @ unfitted)]
 
     def prior_rows(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         in_slab = np.zeros((len(sample.models), self.space.n_terms), dtype=bool)

@@ -27,7 +27,8 @@ class SSVS(Prior):
     c : float or mapping
         The slab's sd over the spike's, at least 1. With 1 the prior is a single normal.
     tau : float or mapping, optional
-        The spike's sd, in the units of the coefficient.
+        The spike's sd, in the units of the coefficient. For a factor, that is of each of its
+        columns, so the base level then matters.
     correlation : "identity", "design" or matrix
         The coefficients' prior correlation. "design" is that of the least squares estimates. A
         matrix has a row for each candidate column.
@@ -37,7 +38,7 @@ class SSVS(Prior):
     nu, lam : float, sequence or callable
         The error variance is inverse gamma (nu / 2, nu lam / 2). To let them depend on the
         model, give a value for each size from 0 up, or a function of the tuple of terms in the
-        slab (for up to 16 candidates).
+        slab (for up to 16 candidates). `nu` must be above 0 if the full model fits exactly.
 
     Examples
     --------
@@ -85,12 +86,17 @@ class SSVS(Prior):
         for name, values in ("nu", nu), ("lam", lam):
             if len(values) not in (1, count + 1, 2**count):
                 raise ValueError(f"{name} needs a value for each size from 0 to {count}.")
-        by_model = max(len(nu), len(lam)) > count + 1
-        codes = 2 ** np.arange(count) if by_model else np.ones(count, dtype=int)
-        sizes = np.array([code.bit_count() if by_model else code for code in range(sum(codes) + 1)])
-        nu, lam = (v if len(v) == len(sizes) else v[sizes % len(v)] for v in (nu, lam))
         if 0 < np.count_nonzero(nu) < len(nu):
             raise ValueError("nu must be 0 for every model or for none: 0 is an improper prior.")
+        if not nu.any():
+            # If the full model can leave no residual, that prior piles up at sigma^2 = 0.
+            design.full_model_variance("Give SSVS a tau, a nu above 0, and a lam near sigma^2.")
+
+        if max(len(nu), len(lam)) > count + 1:
+            codes, sizes = 2 ** np.arange(count), [model.bit_count() for model in range(2**count)]
+        else:
+            codes, sizes = np.ones(count, dtype=int), list(range(count + 1))
+        nu, lam = (v[sizes] if len(v) == count + 1 else np.resize(v, len(sizes)) for v in (nu, lam))
         return codes, nu, lam
 
     def spike_root(self, design: Design) -> np.ndarray:
@@ -107,9 +113,10 @@ class SSVS(Prior):
         if self.correlation == "design":
             _full_variance(design)
             root = design.factor[:-1, :-1]
-            if self.tau is not None:
-                root = root @ np.linalg.inv(whitening)
-            return root * _term_norms(np.linalg.inv(root), design) @ to_unit
+            if self.tau is None:
+                return root * _term_norms(np.linalg.inv(root), design) @ to_unit
+            root = root @ np.linalg.inv(whitening)
+            return root * np.linalg.norm(np.linalg.inv(root), axis=1) @ to_unit
         if len(self.correlation) != design.n_columns:
             raise ValueError(
                 f"correlation needs a row for each of the {design.n_columns} candidate columns, "
