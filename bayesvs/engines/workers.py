@@ -62,15 +62,17 @@ class Workers:
 
         def report(share: float) -> None:
             nonlocal shown
+            done = int(1000 * min(share, 1))
             if shown is None and wanted and time.monotonic() >= due:
                 from tqdm import tqdm
 
                 layout = "{l_bar}{bar}| {remaining} left"
-                shown = tqdm(total=1000, initial=int(1000 * share), desc=label, bar_format=layout)
+                shown = tqdm(total=1000, initial=done, desc=label, bar_format=layout)
             if shown is not None:
-                shown.update(max(int(1000 * min(share, 1)) - shown.n, 0))
+                shown.update(max(done - shown.n, 0))
 
         try:
+            report(0.0)
             yield report
             if shown is not None:
                 report(1.0)
