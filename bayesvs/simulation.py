@@ -59,6 +59,11 @@ class Scenario:
     orthogonal: bool = False
 
     def __post_init__(self) -> None:
+        if np.ndim(self.coefficients) != 1 or not len(self.coefficients):
+            raise ValueError(f"coefficients must be a list of numbers, not {self.coefficients!r}.")
+        for coefficient in self.coefficients:
+            check_number("Each of coefficients", coefficient, -np.inf)
+        object.__setattr__(self, "coefficients", tuple(map(float, self.coefficients)))
         check_count("n", self.n, len(self.coefficients) + 1 if self.orthogonal else 4)
         check_number("rho", self.rho, -1, 1)
         if self.rsquared is not None:
@@ -92,6 +97,8 @@ class Fit:
     pick: str = "hpm"
 
     def __post_init__(self) -> None:
+        if not isinstance(self.prior, Prior):
+            raise TypeError(f"prior must be a prior such as priors.GPrior(), not {self.prior!r}.")
         check_choice("pick", self.pick, ("hpm", "median_model"))
 
     def __call__(self, model: BayesVarSel, rng: np.random.Generator) -> Any:
@@ -183,6 +190,8 @@ def breiman(
     (8, 5)
     """
     draws = _resolve("scenarios", scenarios, SCENARIOS)
+    if isinstance(procedures, Mapping):
+        procedures = {label: _as_procedure(entry) for label, entry in procedures.items()}
     rules = _resolve("procedures", PROCEDURES if procedures is None else procedures, PROCEDURES)
     check_count("replications", replications, 2)
     seed, workers = seed_from(rng), Workers(n_jobs, executor, progress)
@@ -206,22 +215,29 @@ def breiman(
 
 
 def _resolve(argument: str, given: Any, known: Mapping[str, Any]) -> dict[str, Any]:
-    given = [given] if isinstance(given, str) else given
-    if not isinstance(given, Iterable) or not (
-        given := given if isinstance(given, Mapping) else list(given)
-    ):
-        raise ValueError(f"{argument} must be a list of names, or a dict by label.")
+    """A function for each label, from a list of names or from a dict."""
+
+    def look_up(name: Any) -> Any:
+        check_choice(f"Outside a dict of your own, each of {argument}", name, tuple(known))
+        return known[name]
+
     resolved = {}
-    for label, entry in (
-        given.items() if isinstance(given, Mapping) else zip(given, given, strict=True)
-    ):
-        if argument == "procedures" and isinstance(entry, Prior | tuple):
-            entry = Fit(*entry) if isinstance(entry, tuple) else Fit(entry)
-        elif entry is label or not callable(entry):
-            check_choice(f"Outside a dict of your own, each of {argument}", entry, tuple(known))
-            entry = known[entry]
-        resolved[label] = entry
+    if isinstance(given, Mapping):
+        resolved = {
+            label: entry if callable(entry) else look_up(entry) for label, entry in given.items()
+        }
+    elif isinstance(given, Iterable):
+        for name in [given] if isinstance(given, str) else given:
+            resolved[name] = look_up(name)
+    if not resolved:
+        raise ValueError(f"{argument} must be a list of names, or a dict by label.")
     return resolved
+
+
+def _as_procedure(entry: Any) -> Any:
+    if isinstance(entry, Prior):
+        return Fit(entry)
+    return Fit(*entry) if isinstance(entry, tuple | list) and len(entry) == 2 else entry
 
 
 def _code(label: Any) -> int:
@@ -235,20 +251,36 @@ def _replicate(
     scores = []
     for number in numbers:
         rng = np.random.default_rng([*key, number])
-        X, beta = (np.asarray(part, dtype=float) for part in draw(rng))
-        if X.shape[1:] != beta.shape:
-            raise ValueError("Each of scenarios must return X, and a coefficient for each column.")
-        names = [f"x{column + 1}" for column in range(len(beta))]
+        X, beta = _drawn(draw, rng)
         model = BayesVarSel(X @ beta + rng.standard_normal(len(X)), X)
-        chosen = np.zeros((len(procedures), len(beta)), dtype=bool)
-        for row, (label, procedure) in zip(chosen, procedures.items(), strict=True):
-            picked: Any = procedure(model, np.random.default_rng([*key, number, _code(label)]))
-            terms = list(picked.terms if hasattr(picked, "terms") else picked)
-            if not set(terms) <= set(names):
-                raise ValueError(f"procedures[{label!r}] must return terms such as 'x1': {terms}.")
-            row[[names.index(term) for term in terms]] = True
-        scores.append(_score(model, X, beta, chosen))
+        chosen = []
+        for label, procedure in procedures.items():
+            picked = procedure(model, np.random.default_rng([*key, number, _code(label)]))
+            chosen.append(_as_mask(picked, model.terms, label))
+        scores.append(_score(model, X, beta, np.array(chosen)))
     return np.array(scores)
+
+
+def _drawn(draw: Draw, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    parts = draw(rng)
+    if isinstance(parts, tuple | list) and len(parts) == 2:
+        X, beta = (np.asarray(part, dtype=float) for part in parts)
+        if X.ndim == 2 and X.shape[1:] == beta.shape:
+            if not (np.isfinite(X).all() and np.isfinite(beta).all() and np.ptp(X, axis=0).all()):
+                raise ValueError(
+                    "Each of scenarios must return finite numbers, and no constant column: the "
+                    "intercept is added for you."
+                )
+            return X, beta
+    raise ValueError("Each of scenarios must return X, and a coefficient for each column.")
+
+
+def _as_mask(picked: Any, names: Sequence[str], label: Any) -> list[bool]:
+    """Whether a procedure picked each of the terms."""
+    terms = [picked] if isinstance(picked, str) else getattr(picked, "terms", picked)
+    if isinstance(terms, Iterable) and (chosen := set(map(str, terms))) <= set(names):
+        return [name in chosen for name in names]
+    raise ValueError(f"procedures[{label!r}] must return terms such as 'x1', not {picked!r}.")
 
 
 def _score(model: BayesVarSel, X: np.ndarray, beta: np.ndarray, chosen: np.ndarray) -> np.ndarray:
