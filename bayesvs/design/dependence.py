@@ -41,7 +41,7 @@ def dependent_sets(
 ) -> tuple[int, tuple[tuple[int, ...], ...]]:
     """The rank, and the smallest sets of terms whose columns are dependent.
 
-    Sets of more than `longest` columns are left out: no model holds that many.
+    Sets of more than `longest` columns may be left out: no model holds that many.
     """
     rows, columns = matrix.shape
     rank, found = rows, _proportional_pairs(matrix) if columns >= rows else []
@@ -64,11 +64,11 @@ def _circuits_in_blocks(matrix: np.ndarray, term_of: np.ndarray, width: int) -> 
     To find every one is NP-hard, so this looks in blocks too narrow to be dependent by chance.
     """
     found: list[np.ndarray] = []
-    for block, is_window in _blocks(*matrix.shape, width):
+    for block, is_window in _blocks(len(matrix), len(term_of), width):
         if len(found) > _MAX_BLOCKS:
             break
         part = matrix[:, block]
-        if np.abs(np.linalg.qr(part, mode="r").diagonal()).min() > 1:
+        if triangular(part).diagonal().min() > 1:
             continue
         members = set(block.tolist())
         if is_window or not any(members.issuperset(known.tolist()) for known in found):

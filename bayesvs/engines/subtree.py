@@ -43,16 +43,19 @@ class Tree:
     joint: bool
 
 
+_ADDITIVE = "total", "score", "sigma2", "by_size", "joint", "first", "second"
+
+
 class Sums(NamedTuple):
     """Sums over models of weight times a quantity, with weights relative to exp(`reference`)."""
 
     reference: float
     total: float
-    score: float
+    score: float  # of the log weight, which gives the entropy
     sigma2: float
     by_size: np.ndarray
-    joint: np.ndarray
-    first: np.ndarray
+    joint: np.ndarray  # the diagonal alone, unless joint probabilities are wanted
+    first: np.ndarray  # this and the next are the moments of the unit columns' coefficients
     second: np.ndarray
     top_scores: np.ndarray
     top_models: np.ndarray
@@ -60,14 +63,12 @@ class Sums(NamedTuple):
     sample_models: np.ndarray
 
     def merged(self, other: "Sums", n_top: int) -> "Sums":
-        if not (self.total and other.total):
-            low, high = (other, self) if self.total else (self, other)
-        else:
-            low, high = sorted((self, other), key=lambda sums: sums.reference)
+        """The sums over both sets of models, relative to the higher reference."""
+        low, high = sorted((self, other), key=lambda sums: (sums.total > 0, sums.reference))
         gap = min(low.reference - high.reference, 0.0)
         unit = np.exp(gap)
         low = low._replace(score=low.score + gap * low.total)
-        added = [h + unit * lo for h, lo in zip(high[1:8], low[1:8], strict=True)]
+        added = {name: getattr(high, name) + unit * getattr(low, name) for name in _ADDITIVE}
         scores = np.append(high.top_scores, low.top_scores)
         best = np.argsort(-scores, kind="stable")[:n_top]
         top = np.vstack([high.top_models, low.top_models])[best]
@@ -76,7 +77,13 @@ class Sums(NamedTuple):
         if len(weights) > 16 * SAMPLE_SIZE:
             rows, shares = thin(weights, 8 * SAMPLE_SIZE)
             weights, models = shares * weights.sum(), models[rows]
-        return Sums._make([high.reference, *added, scores[best], top, weights, models])
+        return high._replace(
+            **added,
+            top_scores=scores[best],
+            top_models=top,
+            sample_weights=weights,
+            sample_models=models,
+        )
 
 
 def sum_subtree(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Sums:
@@ -109,24 +116,39 @@ def _rows(widths: np.ndarray, n_forced: int) -> int:
 def _walk_once(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Sums:
     terms, starts = np.array(forced + free, dtype=np.int64), tree.rules.starts
     columns = np.array([c for t in terms for c in range(starts[t], starts[t + 1])] + [-1])
-    upper = np.zeros((len(columns), len(columns)))
-    reduced = triangular(tree.factor[:, columns])
+    upper = _unit_triangle(tree.factor[:, columns])
+    plan = _plan(tree, terms, len(forced), columns, upper.diagonal())
+    work, tally = _allocate(tree, plan)
+    # The kernel numbers the columns from the end, and packs the triangle row after row.
+    root = slice(work.bases[0], work.bases[1])
+    work.factor[root, 0] = upper[::-1, ::-1][np.tri(len(columns), dtype=bool)]
+    walk(plan, tree.rules, tree.table, work, tally)
+    return _read_sums(tree, terms, columns[::-1], work, tally)
+
+
+def _unit_triangle(matrix: np.ndarray) -> np.ndarray:
+    """U of ``matrix' matrix = U'DU``, with D in place of its diagonal of ones."""
+    upper = np.zeros((matrix.shape[1],) * 2)
+    reduced = triangular(matrix)
     upper[: len(reduced)] = reduced
-    roots = np.where(np.abs(upper.diagonal()) > 1e-30, upper.diagonal(), 1e-30)
+    roots = np.maximum(upper.diagonal(), 1e-30)
     upper /= roots[:, None]
     np.fill_diagonal(upper, roots**2)
+    return upper
 
-    plan = _plan(tree, terms, len(forced), columns, roots**2)
-    work, tally = _allocate(tree, plan)
-    packed, lower = slice(work.bases[0], work.bases[1]), np.tri(len(columns), dtype=bool)
-    work.factor[packed, 0] = upper[::-1, ::-1][lower]
-    walk(plan, tree.rules, tree.table, work, tally)
+
+def _read_sums(
+    tree: Tree, terms: np.ndarray, from_end: np.ndarray, work: Work, tally: Tally
+) -> Sums:
+    """The finished walk's sums, put back in the design's order of terms and columns."""
+    # Lanes hand their weight to `by_size` only when their size changes, so some is still there.
     sizes = work.keys[:, COUNTS].ravel() >> 32
     np.add.at(tally.by_size, sizes, work.by_counts[:, WEIGHT].ravel())
 
-    n_terms, from_end = len(starts) - 1, columns[::-1]
+    starts, lower = tree.rules.starts, np.tri(len(from_end), dtype=bool)
+    n_terms = len(starts) - 1
     own = np.zeros(lower.shape)
-    own[lower] = work.second[packed, 0]
+    own[lower] = work.second[work.bases[0] : work.bases[1], 0]
     first, second = np.zeros(starts[-1] + 1), np.zeros((starts[-1] + 1,) * 2)
     second[np.ix_(from_end, from_end)] = np.where(lower, own, own.T) * tree.shrinkage**2
     varies = len(tree.table.shrinkage) > 0
@@ -166,11 +188,11 @@ def _plan(
     left = np.append(ends[-1:] - ends + widths, 0)
     min_pivots = np.append(tree.min_pivots[columns[:-1]], 0.0)
 
-    # No model's pivot is below the full model's, which bounds determinants and rules out rank loss.
     def by_term(values: np.ndarray) -> np.ndarray:
         return np.diff(np.append(0, np.cumsum(values))[np.append(0, ends)])
 
     over_limit = (np.arange(len(terms)) >= rules.max_terms) | (ends > rules.max_columns)
+    # No model's pivot is below the full model's, which bounds determinants and rules out rank loss.
     guarded = tree.linked[terms] | over_limit | (np.cumsum(by_term(pivots < 4 * min_pivots)) > 0)
     gains = tree.log_factors[terms] - tree.uses_determinant * by_term(np.log(pivots)) / 2
     least = _SIFT_COLUMNS if guarded.any() else _PRUNE_COLUMNS
@@ -203,7 +225,9 @@ def _allocate(tree: Tree, plan: Plan) -> tuple[Work, Tally]:
     bases[0] = plan.left[0] + 1
     bases[1] = bases[0] + triangle(plan.left[0] + 1)
     agenda = np.zeros(5 * (5 * levels + 4), dtype=np.int64)
-    agenda[0], agenda[7] = 5, 1  # One step: visit one lane at the root.
+    # Steps take five numbers, and entry 0 says where the top one starts. The first step visits
+    # one lane at the root, so all but its count are 0.
+    agenda[0], agenda[5 + 2] = 5, 1
     work = Work(
         factor=aligned(rows, lanes),
         second=aligned(rows, lanes),

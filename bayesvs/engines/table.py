@@ -18,12 +18,16 @@ def tabulate(
 ) -> Table:
     """A table for the column counts `ks` and q from `min_q` to 1, good to about `error`."""
     m, largest = likelihood.design.dof, max(int(ks.max()), 1)
+    # Pieces for each power of two. The logs grow as m, and a piece of degree d errs by about
+    # m width^(d + 1); a mixture over g also bends more sharply as k grows.
     coarse = _power_of_two((m / error) ** (1 / 12) / 5.5, np.sqrt(largest) * error**-0.08 / 8)
     fine = _power_of_two((m / error) ** (1 / 8) / 4, 2 * coarse)
 
     # F = 1 falls on a power of two, so that a prior may have a kink there.
     per_f = (m - ks) / np.maximum(ks, 1)
     scale = np.where(ks > 0, per_f * (2 ** np.ceil(np.log2(1 + 1 / per_f)) - 1), 0.0)
+
+    # Each k has the coarse pieces from x = 1, where q = 1, up to the x of `min_q`.
     mantissa, exponent = np.frexp((1 + scale * max(1 / min_q - 1, 0)) * (1 + 1e-9))
     counts = (exponent - 1) * coarse + ((2 * mantissa - 1) * coarse).astype(int) + 1
     firsts = np.cumsum(counts) - counts

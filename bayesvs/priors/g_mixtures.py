@@ -52,8 +52,9 @@ class GMixture(GFamily):
         ``u - exp(-u)`` closes in fast on the lower bound, where a density may be infinite.
         """
         m, lower = design.dof, self.lower_bound(design, k)
-        decay = k / 2 + self.tail_power - 1
-        unit = (1 + lower) / (2 * decay + 2)
+        decay = k / 2 + self.tail_power - 1  # of the integrand's tail, by unit of log g
+        # The map bends near `unit`, which must lie below any bend in the density, as at g = n/2.
+        unit = (1 + lower) / (2 * decay + 2) * min(design.nobs / 40, 1)
         step = 2 * np.pi / np.sqrt(50 * decay + 450)
         last_peak = max(m / q.min() / k, design.nobs)
         u = np.arange(-4.2, np.log(last_peak / unit) + 2 + 27 / decay, step)
