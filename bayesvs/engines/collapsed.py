@@ -25,7 +25,12 @@ from bayesvs.engines.posterior import Posterior, Sample
 from bayesvs.engines.primitives import Rules, Table
 from bayesvs.engines.simd import WIDTH, aligned, padded
 from bayesvs.engines.space import ModelSpace
-from bayesvs.engines.starts import hinted_models, random_regular_model, scouted_models
+from bayesvs.engines.starts import (
+    hinted_models,
+    largest_models,
+    random_regular_model,
+    scouted_models,
+)
 from bayesvs.engines.table import tabulate
 from bayesvs.engines.workers import Workers
 
@@ -33,6 +38,8 @@ _TABLE_ERROR = 1e-5
 _N_TOP = 1000
 _N_PEAKS = 8
 _CLIMB_SWEEPS = 8
+# The flips that jumps propose in an average sweep.
+_JUMP_FLIPS = 0.5
 # No chain starts at a peak whose log weight is this far below the highest.
 _NEGLIGIBLE = 20.0
 
@@ -113,8 +120,9 @@ class CollapsedSampler:
             determinant_power=likelihood.prior.uses_determinant / 2,
             min_q=0.0,
             order=np.array(space.with_parents_first(range(space.n_terms)), dtype=np.int64),
+            summit=np.empty(0, dtype=np.int64),
             jumps=self.peaks,
-            jump_lengths=np.empty(0),
+            jump_rates=np.empty(0),
             gaps=np.unique(steps[steps > 1]).astype(np.int64),
         )
         # The table grows when a chain runs off it: a wide design could need a huge one.
@@ -141,14 +149,17 @@ class CollapsedSampler:
             [
                 *self.ranked(scouted_models(space))[0][: self.n_climbs // 4],
                 *(random_regular_model(space, rng) for _ in range(self.n_climbs)),
+                *largest_models(space, rng),
                 *hinted_models(space, bits.pack_terms([space.smallest], space.n_terms)[0]),
             ]
         )
         ends += climbed(hinted_models(space, self.ranked(np.array(ends))[0][0]))
-        peaks, heights = (values[:_N_PEAKS] for values in self.ranked(np.array(ends)))
+        peaks, heights = self.ranked(np.array(ends))
+        apart = _far_apart(peaks, space.n_terms)
+        peaks, heights = peaks[apart], heights[apart]
         jumps = peaks[1:] ^ peaks[0]
-        lengths = bits.totals(jumps, np.ones(space.n_terms)).astype(float)
-        self.target = self.target._replace(jumps=jumps, jump_lengths=lengths)
+        rates = _JUMP_FLIPS / (len(jumps) * bits.totals(jumps, np.ones(space.n_terms)))
+        self.target = self.target._replace(summit=peaks[0].copy(), jumps=jumps, jump_rates=rates)
         self.peaks = peaks[heights >= heights[0] - _NEGLIGIBLE]
 
     def start(self, chain: int, rng: np.random.Generator) -> np.ndarray:
@@ -185,6 +196,17 @@ class CollapsedSampler:
         min_q = max(self.min_q, lowest, MIN_Q)
         self.target = self.target._replace(min_q=min_q if min_q > lowest else 0.0)
         return tabulate(self.likelihood, ks[ks <= self.max_k], min_q, _TABLE_ERROR)
+
+
+def _far_apart(models: np.ndarray, n_terms: int) -> list[int]:
+    """The first few of the models, skipping any that is only a swap away from one before."""
+    kept, ones = [0], np.ones(n_terms)
+    sizes = bits.totals(models, ones)
+    for row in range(1, len(models)):
+        distances = bits.totals(models[kept] ^ models[row], ones)
+        if not np.any((distances == 2) & (sizes[kept] == sizes[row])):
+            kept.append(row)
+    return kept[:_N_PEAKS]
 
 
 def _advance(

@@ -6,7 +6,7 @@ combination a of columns that makes it. From these, any one term's odds cost O(1
 move costs one pass over the data. Nothing is K x K, and no cross-product matrix is formed.
 
 Flips and swaps cannot cross a deep valley. A jump can: it flips, all at once, the terms in which
-two known peaks differ. Doing so twice leads back, so plain Metropolis acceptance is right.
+two known peaks differ. Doing so twice leads back, which makes it a Metropolis-Hastings move.
 """
 
 from typing import NamedTuple
@@ -32,8 +32,6 @@ _TRUSTED = 1e-6
 # Always accepting the better of two equal models would make the chain periodic.
 _EAGERNESS = 0.95
 _SWAP_EVERY, _REBUILD_EVERY = 4, 128
-# A jump of d flips is tried in a sweep with this probability over d, so it adds little work.
-_JUMP_RATE = 0.5
 
 
 class Target(NamedTuple):
@@ -54,8 +52,9 @@ class Target(NamedTuple):
     determinant_power: float
     min_q: float  # a residual share below this is off the table
     order: np.ndarray  # the terms, with parents before their children
-    jumps: np.ndarray  # as models: the terms in which the highest peak differs from another
-    jump_lengths: np.ndarray
+    summit: np.ndarray  # the highest peak known
+    jumps: np.ndarray  # as models: the terms in which it differs from each other peak
+    jump_rates: np.ndarray  # the probability of trying each jump in a sweep
     gaps: np.ndarray  # the steps above 1 between sizes that the prior allows
 
 
@@ -116,12 +115,13 @@ def sweep(
         for _ in range(min(counts[SIZE], 4 if is_full else int(done % _SWAP_EVERY == 0))):
             _swap(target, rules, table, chain, rng.random(), rng.random(), greedy)
 
-        if len(target.jumps):
-            jump = int(rng.random() * len(target.jumps))
-            if rng.random() * target.jump_lengths[jump] < _JUMP_RATE:
+        for jump in range(len(target.jumps)):
+            rate = _jump_rate(target, model, jump)
+            if rng.random() < rate:
                 for word in range(len(model)):
                     chain.proposal[word] = model[word] ^ target.jumps[jump, word]
-                _move(target, rules, table, chain, np.log(rng.random()))
+                hastings = _jump_rate(target, chain.proposal, jump) / rate
+                _move(target, rules, table, chain, np.log(rng.random() / hastings))
         for gap in target.gaps:
             log_hastings = _propose_resize(rules, chain, gap if rng.random() < 0.5 else -gap, rng)
             if log_hastings > -np.inf:
@@ -139,6 +139,15 @@ def sweep(
 @inlined
 def _log_weight(rules: Rules, chain: Chain) -> float:
     return chain.scores[CURRENT] + chain.scores[REST] + rules.log_size[chain.counts[SIZE]]
+
+
+@inlined
+def _jump_rate(target: Target, model: np.ndarray, jump: int) -> float:
+    """A chain at the lower peak always tries to leave, so that its visits are short and many."""
+    for word in range(len(model)):
+        if ~(model[word] ^ target.summit[word]) & target.jumps[jump, word]:
+            return target.jump_rates[jump]
+    return 1.0
 
 
 @helper

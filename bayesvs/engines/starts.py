@@ -9,7 +9,7 @@ from bayesvs.engines.least_squares import is_singular
 from bayesvs.engines.space import ModelSpace
 
 _SCOUTING_WORK = 10**7
-_LARGEST_RANDOM = 60
+_LARGEST_RANDOM, _LARGEST_FULL = 60, 200
 _HINTS = 4
 # Screening all pairs costs the square of this, once.
 _MAX_PAIRED_COLUMNS = 3000
@@ -33,6 +33,17 @@ def random_regular_model(space: ModelSpace, rng: np.random.Generator) -> np.ndar
         if _is_regular(space, model):
             return model
     raise ValueError("model_prior allows only models whose columns are linearly dependent.")
+
+
+def largest_models(space: ModelSpace, rng: np.random.Generator) -> list[np.ndarray]:
+    """One of the largest models, where that is cheap and leaves a residual.
+
+    A dense signal gives a peak there, which no small model leads to.
+    """
+    if space.design.n_columns > min(space.design.dof - 2, _LARGEST_FULL):
+        return []
+    model = random_model(space, space.max_terms, rng)
+    return [model] if _is_regular(space, model) else []
 
 
 def scouted_models(space: ModelSpace) -> np.ndarray:

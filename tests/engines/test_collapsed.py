@@ -194,6 +194,13 @@ def test_rival_interactions_whose_parents_do_nothing(max_size):
     assert_agrees(model, priors.GPrior(), priors.Bernoulli(0.001), max_size=max_size)
 
 
+@pytest.mark.parametrize("w", [1e-4, 3e-3, 1e-2])
+def test_a_dense_peak_far_from_the_sparse_one(w):
+    data, noise = predictors(26, 16)
+    model = model_of("y ~ .", data.assign(y=data.sum(axis=1) + 0.01 * noise))
+    assert_agrees(model, priors.Robust(), priors.Bernoulli(w))
+
+
 def test_a_lone_interaction_among_many():
     data, noise = predictors(300, 25)
     model = model_of("y ~ .^2", data.assign(y=0.6 * data.x20 * data.x23 + data.x1 + noise))
