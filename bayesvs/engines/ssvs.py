@@ -33,6 +33,7 @@ from bayesvs.engines.space import ModelSpace
 from bayesvs.priors.ssvs import SSVS
 
 _SWAPS_PER_SWEEP = 2
+_LEAP_RATE = 0.2
 
 
 class Target(NamedTuple):
@@ -45,6 +46,7 @@ class Target(NamedTuple):
     noise_rate: np.ndarray
     noise_constant: np.ndarray
     needs_swaps: bool
+    leap_range: tuple[float, float]  # of log sigma^2
 
 
 class Scratch(NamedTuple):
@@ -52,6 +54,7 @@ class Scratch(NamedTuple):
     active: np.ndarray  # the versions in use, in the order that makes them triangular
     trial: np.ndarray
     vector: np.ndarray
+    proposal: np.ndarray
 
 
 @kernel
@@ -68,6 +71,8 @@ def _sweep(
     stacked, active, columns = scratch.stacked, scratch.active, len(scratch.active)
     beta = scratch.vector
     for done in range(sweeps):
+        if rng.random() < _LEAP_RATE:
+            variances[0] = _leap(target, rules, rng, model, variances[0], scratch)
         sigma2 = variances[0]
         if target.needs_swaps:
             _swap(target, rules, rng, model, sigma2, scratch)
@@ -120,6 +125,38 @@ def _sweep(
 
 
 @helper
+def _leap(
+    target: Target,
+    rules: Rules,
+    rng: np.random.Generator,
+    model: np.ndarray,
+    sigma2: float,
+    scratch: Scratch,
+) -> float:
+    """Offer several blind flips at once, half the time with a new sigma^2. Returns sigma^2.
+
+    Correlated coefficients may have to enter the slab together. And a prior at odds with the data
+    gives a second peak, where the signal counts as noise.
+    """
+    proposal, n_terms, (low, high) = scratch.proposal, len(rules.fixed), target.leap_range
+    for word in range(len(model)):
+        proposal[word] = model[word]
+    for _ in range(int(rng.random() ** 2 * 3 * n_terms)):
+        term, (size, k) = int(rng.random() * n_terms), model_size(rules, proposal)
+        if abs(prior_log_odds(rules, proposal, term, size, k)) < np.inf:
+            toggle(proposal, 0, term)
+    proposed = sigma2
+    if rng.random() < 0.5 and low < np.log(sigma2) < high:
+        proposed = np.exp(low + (high - low) * rng.random())
+    gain = _log_weight(target, rules, proposal, proposed, scratch)
+    if np.log(rng.random()) >= gain - _log_weight(target, rules, model, sigma2, scratch):
+        return sigma2
+    for word in range(len(model)):
+        model[word] = proposal[word]
+    return proposed
+
+
+@helper
 def _swap(
     target: Target,
     rules: Rules,
@@ -152,10 +189,11 @@ def _swap(
 def _log_weight(
     target: Target, rules: Rules, model: np.ndarray, sigma2: float, scratch: Scratch
 ) -> float:
-    """The model's log posterior given sigma^2, but for the prior on sizes, found from scratch."""
+    """The log posterior density of the model and log sigma^2, up to a constant."""
     _stack(target, rules, model, 1.0 / np.sqrt(sigma2), scratch)
     stacked, columns = scratch.stacked, len(scratch.active)
     total = _log_noise_prior(target, _code(target, model), sigma2)
+    total += rules.log_size[model_size(rules, model)[0]] - target.dof / 2 * np.log(sigma2)
     for row in range(columns):
         total -= np.log(abs(stacked[row, scratch.active[row]]))
         total -= np.log(target.slab_ratios[row]) * (scratch.active[row] >= columns)
@@ -255,6 +293,7 @@ def _run(
         active=np.empty(columns, dtype=np.int64),
         trial=np.empty((np.diff(rules.starts).max() + 1, rows + 1)),
         vector=np.empty(rows),
+        proposal=np.empty_like(record.model),
     )
     scratch.stacked[:] = 0.0
     _sweep(target, rules, np.random.default_rng(seed), sweeps, every, record, scratch)
@@ -273,6 +312,9 @@ class SSVSSampler(GibbsSampler):
         factor[:, -1] -= factor[:, :-1] @ self.mean
         codes, nu, lam = prior.noise_prior(design)
         shape, rate = nu / 2, nu * lam / 2
+        fitted, unfitted = max(design.full_rss, 1e-12 * design.null_rss), factor[:, -1]
+        extremes = np.array([fitted, unfitted @ unfitted]) / design.dof
+        self.first_states = list(extremes[:, None])
         self.target = Target(
             factor=factor,
             spike_root=np.ascontiguousarray(prior.spike_root(design)),
@@ -283,10 +325,8 @@ class SSVSSampler(GibbsSampler):
             noise_rate=rate,
             noise_constant=special.xlogy(shape, rate) - special.gammaln(shape + (shape == 0)),
             needs_swaps=self.needs_swaps,
+            leap_range=(np.log(extremes[0]) - 1, np.log(extremes[1]) + 1),
         )
-        # A prior that is at odds with the data gives a second peak, where all is noise.
-        fitted, unfitted = max(design.full_rss, 1e-12 * design.null_rss), factor[:, -1]
-        self.first_states = [np.array([rss / design.dof]) for rss in (fitted, unfitted @ unfitted)]
 
     def prior_rows(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         in_slab = np.zeros((len(sample.models), self.space.n_terms), dtype=bool)

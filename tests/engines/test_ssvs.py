@@ -147,6 +147,14 @@ def test_strong_rivals_for_few_places(sizes):
     Exact(data, list("gcba"), 0.01, 500, **limit).check(results)
 
 
+@pytest.mark.parametrize("c", [30, 60, 75, 90, 300])
+def test_a_slab_too_narrow_for_the_signal(c):
+    """One peak calls the signal noise and one reaches out for it. The wider slabs favour that."""
+    data = example(60).assign(y=lambda frame: frame.y + 12 * frame.a)
+    results = fit("y ~ a + z", data, SSVS(tau=0.01, c=c))
+    Exact(data, list("az"), 0.01, c).check(results)
+
+
 def test_heredity():
     data = example().assign(ab=lambda frame: frame.a * frame.b)
     results = fit("y ~ a * b", data, SSVS(tau=0.02, c=20))
