@@ -44,7 +44,10 @@ def inclusion(
     ax.set(xlim=(0, 1), xlabel=_INCLUSION + remark)
     ax.grid(axis="x", color=LIGHT_GREY, linewidth=0.5)
     axes.open_frame(ax)
-    axes.legend(ax, [*_sign_entries(shown_signs), (prior, "Prior probability")], columns=4)
+    entries = _sign_entries(shown_signs)
+    if prior_probs.loc[terms].notna().any():
+        entries.append((prior, "Prior probability"))
+    axes.legend(ax, entries, columns=4)
     return axes.figure_of(ax)
 
 
@@ -122,7 +125,7 @@ def size(prior: pd.Series, posterior: pd.Series, ax: Axes | None = None) -> Figu
     """The prior and posterior probability of each model size."""
     ax = axes.axes_or_new(ax)
     both = pd.DataFrame({"prior": prior, "posterior": posterior}).fillna(0).sort_index()
-    shown, remark = both, ""
+    shown, remark, has_prior = both, "", bool(prior.notna().any())
     if len(both) > axes.MOST_TERMS + 1:
         visible = both > 1e-3 * both.max()
         sizes = both.index[visible.any(axis=1)]
@@ -132,17 +135,16 @@ def size(prior: pd.Series, posterior: pd.Series, ax: Axes | None = None) -> Figu
         shown = both.loc[max(sizes[0], held[0] - margin) : min(sizes[-1], held[-1] + margin)]
         if len(shown) < len(both):
             remark = f"\nSizes {shown.index[0]:,} to {shown.index[-1]:,} are shown"
-            remark += f", which hold {percent(shown['prior'].sum())} of the prior"
+            remark += f", which hold {percent(shown['prior'].sum())} of the prior" * has_prior
     bars = ax.bar(shown.index, shown["posterior"], color=BLUE)
-    (line,) = ax.plot(shown["prior"], "o--", color=VERMILION, linewidth=1, markersize=3.5)
     means = both.T @ both.index.to_numpy(float)
     ax.set(xlabel="Number of candidate terms in the model" + remark, ylabel="Probability")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.open_frame(ax)
-    entries: Entries = [
-        (bars[0], f"Posterior (mean {means['posterior']:.1f})"),
-        (line, f"Prior (mean {means['prior']:.1f})"),
-    ]
+    entries: Entries = [(bars[0], f"Posterior (mean {means['posterior']:.1f})")]
+    if has_prior:
+        (line,) = ax.plot(shown["prior"], "o--", color=VERMILION, linewidth=1, markersize=3.5)
+        entries.append((line, f"Prior (mean {means['prior']:.1f})"))
     axes.legend(ax, entries, columns=2)
     return axes.figure_of(ax)
 

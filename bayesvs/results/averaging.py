@@ -128,10 +128,11 @@ class ModelAverage:
         ----------
         by : "doppelhofer_weeks" or "ley_steel"
             The measure to rank by. The first is the log odds ratio of the two inclusions, which
-            is 0 under independence. The second is P(both) / P(exactly one).
+            is 0 under independence. The second is P(both) / P(exactly one). Each is NaN
+            where a term is so nearly always in, or out, that it cannot be estimated.
         """
         check_choice("by", by, jointness.MEASURES)
-        return jointness.ranked_pairs(self.joint_inclusion_probs, by)
+        return jointness.ranked_pairs(self.joint_inclusion_probs, by, self._posterior.run)
 
     # Coefficients
 

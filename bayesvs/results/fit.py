@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesvs.arguments import check_alpha, check_choice, check_count
 from bayesvs.design.design import Design
+from bayesvs.engines import bits
 from bayesvs.engines.chains import Stopping
 from bayesvs.engines.counting import PriorSummary, summarize_prior
 from bayesvs.engines.mixture import Mixture
@@ -22,8 +23,11 @@ from bayesvs.results.selection import Selection
 _MAX_LISTED = 2**20
 _MAX_COMPLETE_LOO = 2**14
 # Components of the mixture that gives intervals their shape. With 600, an end was up to 0.08
-# posterior sds off. The smallest problems can afford every value of g.
-_FOR_INTERVALS, _FOR_FEW_MODELS, _FEW_MODELS = 3000, 30_000, 64
+# posterior sds off. A few models can afford every value of g.
+_COMPONENTS, _COMPONENTS_OF_FEW, _FEW_MODELS = 3000, 30_000, 64
+# Enumeration is repeated for a finer sample between these numbers of models. Below, the first
+# sample is fine enough; above, a summary would have to wait.
+_REPEATED, _FINER_TOP, _FINER_COMPONENTS = range(2**13 + 1, 2**22 + 1), 2**15, 8000
 _WHOLE_SAMPLE = 100_000
 
 
@@ -67,12 +71,35 @@ class Fit:
         return PriorSummary(*(probs * np.nan for probs in summary))
 
     @cached_property
-    def coefficients(self) -> Coefficients:
-        count = _FOR_FEW_MODELS if self.problem.count[0] <= _FEW_MODELS else _FOR_INTERVALS
-        count = count if self.problem.is_marginal else _FOR_INTERVALS
+    def predictor(self) -> Coefficients:
+        """The model average, with a mixture small enough to be solved at many rows."""
         moments = self.posterior.moments or self.whole_mixture().moments
+        is_tiny = self.posterior.run is None and self.problem.count[0] <= _FEW_MODELS
+        count = _COMPONENTS_OF_FEW if is_tiny else _COMPONENTS
         mixture = partial(self.problem.mixture, self.posterior.sample, count)
         return Coefficients(self.design, moments, mixture)
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        """The same, made finer if a term is so seldom in that few sampled models hold it."""
+        probs = self.posterior.inclusion
+        can_repeat = self.posterior.method == "enumerate" and self.problem.count[0] in _REPEATED
+        if can_repeat and ((probs > 0.02) & (probs < 0.3)).any():
+            return Coefficients(self.design, self.predictor.moments, self._finer_mixture)
+        return self.predictor
+
+    def _finer_mixture(self) -> Mixture:
+        """Many top models at their exact probabilities, and the sample's others for the rest."""
+        again, sample = self._again(n_top=_FINER_TOP), self.posterior.sample
+        top, probs = again.top_models, np.exp(again.top_log_probs)
+        which = bits.distinct(np.vstack([top, sample.models]))[1]
+        others = ~np.isin(which[len(top) :], which[: len(top)]) & (sample.weights > 0)
+        rest = sample.weights[others] * max(1 - probs.sum(), 0)
+        rest /= sample.weights[others].sum()
+        models, weights = np.vstack([top, sample.models[others]]), np.append(probs, rest)
+        # With like models side by side, thinning keeps some of every kind.
+        order = np.lexsort(models.T)
+        return self.problem.mixture(Sample.of(models[order], weights[order]), _FINER_COMPONENTS)
 
     def whole_mixture(self) -> Mixture:
         """Too large to keep."""
@@ -90,7 +117,7 @@ class Fit:
     def estimator(self, name: str) -> Coefficients:
         check_choice("estimator", name, ("bma", "hpm", "median"))
         if name == "bma":
-            return self.coefficients
+            return self.predictor
         return (self.selection.highest if name == "hpm" else self.selection.median).own_posterior
 
     def intervals(self, alpha: float = 0.05) -> np.ndarray:

@@ -116,10 +116,8 @@ class BayesVarSelResults(ModelAverage):
 
         check_choice("measure", measure, jointness.MEASURES)
         order = self._fit.selection.ranking
-        values, label = (
-            jointness.measures(self._fit.joint[np.ix_(order, order)])[measure],
-            "Doppelhofer-Weeks",
-        )
+        joint, label = self._fit.joint[np.ix_(order, order)], "Doppelhofer-Weeks"
+        values = jointness.measures(joint, self._posterior.run)[measure]
         if measure == "ley_steel":
             with np.errstate(divide="ignore"):
                 values, label = np.log(values), "Log Ley-Steel"
