@@ -3,6 +3,9 @@
 Every case lists the phrases that its message must hold.
 """
 
+import os
+import subprocess
+import sys
 import traceback
 from contextlib import contextmanager
 
@@ -10,7 +13,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesvs import BayesVarSel, DataError, DataWarning, FormulaError
+from bayesvs import (
+    BayesVarSel,
+    ConvergenceWarning,
+    DataError,
+    DataWarning,
+    FormulaError,
+    load,
+    priors,
+)
 
 from_formula, from_arrays = BayesVarSel.from_formula, BayesVarSel
 
@@ -92,6 +103,8 @@ def refused(error, phrases):
         ("y ~ median income", ["'income'", "backticks"]),
         ("y ~ `x", ["never closed"]),
         ("y ~ data$x", ["'$'", "column alone"]),
+        ("y ~ np.vander(x, 3)[:, :2]", ["Python", "as a column"]),
+        ("y ~ I(x if k else age)", ["Python", "function of your own"]),
         ("y ~ log(x", ["')'"]),
         ("y ~ x +", ["a term should come"]),
         ("y ~ x ~ age", ["'~' is out of place"]),
@@ -318,3 +331,237 @@ def test_predicting_with_a_term_that_spans_rows(term):
     model = from_formula(f"y ~ {term}", DATA)
     with pytest.warns(DataWarning, match="depends on other rows"):
         predict(model, DATA[:5])
+
+
+MODEL = from_formula("y ~ age + x * g", DATA)
+SUM = DATA.assign(total=DATA.age + DATA.x)
+
+
+@pytest.fixture(scope="module")
+def results():
+    return MODEL.fit()
+
+
+@pytest.mark.parametrize(
+    ("options", "phrases"),
+    [
+        ({"orthogonalize": True}, ["orthogonalize", "'pca'"]),
+        ({"heredity": "strong"}, ["heredity", "True, False"]),
+        ({"eval_env": -1}, ["eval_env"]),
+        ({"eval_env": 9999}, ["eval_env"]),
+        ({"always": "x"}, ["no candidate terms", "always"]),
+    ],
+)
+def test_bad_model_argument(options, phrases):
+    with refused(ValueError, phrases):
+        from_formula("y ~ x", DATA, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "phrases"),
+    [
+        ({"prior": "bic"}, TypeError, ["prior must be", "'bic'"]),
+        ({"prior": priors.GPrior}, TypeError, ["prior must be", "parentheses"]),
+        ({"prior": priors.Uniform()}, TypeError, ["Pass it as model_prior"]),
+        ({"model_prior": priors.BIC()}, TypeError, ["model_prior must be"]),
+        (
+            {"prior": priors.MitchellBeauchamp(1), "model_prior": priors.Uniform()},
+            ValueError,
+            ["MitchellBeauchamp", "Leave model_prior out"],
+        ),
+        ({"method": "gibbs"}, ValueError, ["method", "'mcmc'"]),
+        ({"prior": priors.SSVS(), "method": "enumerate"}, ValueError, ["method", "SSVS"]),
+        ({"max_size": -1}, ValueError, ["max_size"]),
+        ({"max_size": 1.5}, ValueError, ["max_size"]),
+        ({"mcse": 0}, ValueError, ["mcse"]),
+        ({"max_sweeps": 1}, ValueError, ["max_sweeps"]),
+        ({"rng": "a"}, ValueError, ["rng"]),
+        ({"rng": -1}, ValueError, ["rng"]),
+        ({"n_jobs": 0}, ValueError, ["n_jobs"]),
+        ({"executor": 4}, TypeError, ["executor"]),
+        ({"progress": "yes"}, ValueError, ["progress"]),
+        ({"prior": priors.SpikeSlab({"agee": 1})}, FormulaError, ["gamma", "Did you mean 'age'"]),
+        ({"model_prior": priors.Bernoulli({"age": 1})}, FormulaError, ["w", "no value for 'x'"]),
+        ({"model_prior": priors.BySize([1, 1])}, ValueError, ["probs", "5 numbers"]),
+        ({"model_prior": priors.BetaBinomial.with_mean_size(9)}, ValueError, ["mean size", "4"]),
+        ({"model_prior": priors.Bernoulli(1), "max_size": 2}, ValueError, ["forces", "max_size"]),
+    ],
+)
+def test_bad_fit_argument(options, error, phrases):
+    with refused(error, phrases):
+        MODEL.fit(**options)
+    with refused(error, phrases):
+        MODEL.cross_validate(**options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "argument", "value"),
+    [
+        (priors.GPrior, "g", 0),
+        (priors.GPrior, "g", "N"),
+        (priors.HyperG, "a", 2),
+        (priors.EmpiricalBayes, "scope", "both"),
+        (priors.SpikeSlab, "gamma", np.nan),
+        (priors.SpikeSlab, "gamma", {"x": -1}),
+        (priors.SpikeSlab, "rescaled", "no"),
+        (priors.SpikeSlab, "sigma2", 0),
+        (priors.MitchellBeauchamp, "gamma", None),
+        (priors.ContinuousSpikeSlab, "v0", 1),
+        (priors.SSVS, "c", 0.5),
+        (priors.SSVS, "correlation", [[1, 2], [2, 1]]),
+        (priors.Bernoulli, "w", 1.5),
+        (priors.BetaBinomial, "b", np.inf),
+        (priors.BySize, "probs", [0, 0]),
+    ],
+)
+def test_bad_prior(kind, argument, value):
+    with pytest.raises(ValueError, match=rf"^{argument}\b"):
+        kind(**{argument: value})
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "phrases"),
+    [
+        (lambda r: r.summary(alpha=95), ValueError, ["alpha", "95"]),
+        (lambda r: r.conf_int(np.array([0.1, 0.2])), ValueError, ["alpha"]),
+        (lambda r: r.conf_int(1e-20), ValueError, ["alpha", "1e-12"]),
+        (lambda r: r.zcut_model(0), ValueError, ["alpha"]),
+        (lambda r: r.hpm.sigma2_conf_int(1), ValueError, ["alpha"]),
+        (lambda r: r.top_models(0), ValueError, ["n must"]),
+        (lambda r: r.sample(-1), ValueError, ["size"]),
+        (lambda r: r.jointness("yule"), ValueError, ["by must", "'ley_steel'"]),
+        (lambda r: r.submodel(None), TypeError, ["terms must be a list"]),
+        (lambda r: r.submodel("x + agee"), FormulaError, ["Did you mean 'age'"]),
+        (lambda r: r.submodel(["x:g"]), ValueError, ["terms", "'x:g'", "parent"]),
+        (lambda r: r.hpm.bayes_factor(["x"]), ValueError, ["other", "submodel"]),
+        (lambda r: r.hpm.bayes_factor(MODEL.fit(priors.BIC()).hpm), ValueError, ["same data and"]),
+        (lambda r: r.hpm.refit(cov_type="cluster"), ValueError, ["cov_kwds", "'groups'"]),
+        (
+            lambda r: r.hpm.refit(cov_type="cluster", cov_kwds={"groups": "g"}),
+            DataError,
+            ["'groups'", "40 rows", "column of the data"],
+        ),
+        (lambda r: r.predict(estimator="best"), ValueError, ["estimator", "'hpm'"]),
+        (lambda r: r.get_prediction(DATA, weights=-1), DataError, ["weights", "negative"]),
+        (lambda r: r.get_prediction(weights="k"), DataError, ["weights", "Pass new"]),
+        (lambda r: r.get_prediction().score([1, 2]), ValueError, ["observed", "40 rows"]),
+        (lambda r: r.log_score(DATA.drop(columns="y")), DataError, ["response", "'y'"]),
+        (lambda r: r.log_score(DATA.assign(y=np.nan)), DataError, ["No row", "complete"]),
+        (lambda r: r.plot_coefficient("g"), ValueError, ["name", "'g[T.b]'"]),
+        (lambda r: r.plot_convergence(), ValueError, ["exact", "method='mcmc'"]),
+        (lambda r: r.plot_size(ax=1), TypeError, ["ax must"]),
+        (lambda r: r.save(None), TypeError, ["path"]),
+        (lambda r: load(__file__), DataError, ["test_errors.py", "results.save()"]),
+        (lambda r: MODEL.compare_priors("bic"), ValueError, ["priors must be a dict"]),
+        (lambda r: MODEL.compare_priors({"a": 1}), TypeError, ["prior must be"]),
+        (lambda r: MODEL.prior_path(priors.GPrior(), [1]), TypeError, ["make_prior"]),
+        (lambda r: MODEL.prior_path(priors.GPrior, 5), ValueError, ["values"]),
+        (lambda r: MODEL.cross_validate(folds=41), ValueError, ["folds", "40"]),
+    ],
+)
+def test_bad_call_on_results(results, call, error, phrases):
+    with refused(error, phrases):
+        call(results)
+
+
+def test_absurd_new_rows_overflow_quietly(results):
+    assert not np.isfinite(results.get_prediction(DATA.assign(x=1e200)).se_obs).any()
+    assert results.log_score(DATA.assign(y=1e300)) < -1e3
+
+
+def test_a_file_from_a_later_version(tmp_path):
+    np.savez(tmp_path / "later.npz", content=np.frombuffer(b'{"format": 999}', dtype=np.uint8))
+    with refused(DataError, ["later.npz", "later version", "Upgrade"]):
+        load(tmp_path / "later.npz")
+
+
+@pytest.mark.parametrize("prior", [None, priors.BIC(), priors.SpikeSlab(), priors.SSVS()])
+def test_an_exact_fit(prior):
+    with refused(DataError, ["'total'", "exact linear function of 'age', 'x'", "Remove"]):
+        from_formula("total ~ age + x + g", SUM).fit(prior)
+
+
+@pytest.mark.filterwarnings("ignore::bayesvs.DataWarning")
+@pytest.mark.parametrize(
+    ("call", "phrases"),
+    [
+        (lambda: from_formula("total ~ g", SUM, always="age + x"), ["'total'", "exact", "always"]),
+        (lambda: from_formula("y ~ x", DATA[:3]), ["3 usable rows", "at least 4"]),
+        (lambda: from_formula("y ~ z", DATA.assign(z=2)), ["'z'", "constant"]),
+        (lambda: from_formula("y ~ x", DATA.assign(x=DATA.x * 1e200)), ["'x'", "power of ten"]),
+        (lambda: from_arrays(DATA.y * 1e200, X), ["'y'", "power of ten"]),
+        (lambda: from_formula("y ~ .", wide(45)).fit(priors.SpikeSlab()), ["45", "sigma2"]),
+        (lambda: from_formula("y ~ .", wide(45)).fit(priors.SSVS()), ["45", "tau"]),
+        (lambda: from_formula("y ~ .", SUM, orthogonalize="symmetric"), ["'total'", "'pca'"]),
+        (
+            lambda: from_formula("y ~ .", SUM, treatment="total").fit(priors.GPrior()),
+            ["treatment 'total'", "exact linear function of 'age', 'x'"],
+        ),
+        (
+            lambda: from_formula("y ~ .", wide(25)).cross_validate(priors.SpikeSlab(), folds=2),
+            ["2 folds", "20 rows", "sigma2"],
+        ),
+    ],
+)
+def test_data_that_cannot_answer(call, phrases):
+    with refused(DataError, phrases):
+        call()
+
+
+@pytest.mark.parametrize(
+    ("formula", "always", "message"),
+    [
+        ("y ~ x + one", None, "probability 0 for 'one'.*constant.*remove"),
+        ("y ~ g + total", "age + x", "probability 0 for 'total'.*spanned"),
+        ("y ~ age + x + total + g", None, r"dependent terms: \('age', 'x', 'total'\).*Remove"),
+        ("y ~ g", "age + x + total", "`always` columns 'total'.*remove"),
+    ],
+)
+def test_redundant_columns_warn_at_the_users_line(formula, always, message):
+    with pytest.warns(DataWarning, match=message) as caught:
+        from_formula(formula, SUM.assign(one=1.0), always=always)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_sampler_that_stops_short():
+    with pytest.warns(ConvergenceWarning, match="cap.*Raise max_sweeps or mcse"):
+        results = MODEL.fit(method="mcmc", mcse=1e-6, max_sweeps=1000, rng=0)
+    assert not results.converged
+    assert " NO" in results.summary().as_text()
+
+
+OVER_LIMIT = """
+import resource, time
+import numpy as np, pandas as pd
+from bayesvs import BayesVarSel
+
+resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
+rng = np.random.default_rng(0)
+data = pd.DataFrame(rng.normal(size=(30_000, 61))).add_prefix("x").rename(columns={"x60": "y"})
+model = BayesVarSel.from_formula("y ~ .", data)
+for call in [
+    lambda: BayesVarSel.from_formula("y ~ .^5", data),
+    lambda: BayesVarSel.from_formula("y ~ C(x0)", data),
+    lambda: BayesVarSel.from_formula("y ~ x1", data, always="C(x0):C(x2)"),
+    lambda: BayesVarSel.from_formula("y ~ bs(x0, df=50000)", data),
+    lambda: BayesVarSel(data.y, np.broadcast_to(0.0, (30_000, 10**6))),
+    lambda: model.fit(method="enumerate"),
+]:
+    start = time.process_time()
+    try:
+        call()
+    except ValueError as error:
+        print(time.process_time() - start, error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
+def test_input_over_the_limits_is_refused_at_once():
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-c", OVER_LIMIT]
+    output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True)
+    lines = output.stdout.splitlines()
+    assert len(lines) == 6
+    assert all(float(line.split()[0]) < 1 for line in lines)
+    assert all("20,000" in line for line in lines[:-1])
+    assert all(phrase in lines[-1] for phrase in ("2^45", "1.15e+18", "method='mcmc'"))
