@@ -170,6 +170,11 @@ def _notes(fit: Fit) -> list[str]:
         notes.append(f"max_size limits the models to {problem.max_size} terms.")
     if design.conflicts:
         notes.append("Some candidates are linearly dependent; no model holds all of such a set.")
+    if fit.treatment_probs is not None and design.n_columns >= design.dof:
+        notes.append(
+            "With a treatment, every control has a prior probability of at least one half. So "
+            "many controls then use up the rows: consider max_size or a model_prior."
+        )
     best = fit.selection.highest
     if residual_sums(design, best.packed[None])[0] < _SUSPICIOUS * design.null_rss:
         notes.append(
