@@ -127,11 +127,8 @@ def check_predictions(results, data):
     assert checks.pit.between(0, 1).all()
 
 
-# Its Gibbs sampler can pass from one of two identical columns to the other only very rarely.
-CASES = [(d, f) for d in DESIGNS for f in FITS if (d, f) != ("twins", "continuous")]
-
-
-@pytest.mark.parametrize(("design", "fit"), CASES)
+@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("design", DESIGNS)
 def test_tables_agree(design, fit):
     results, data = fitted(design, fit)
     check_probabilities(results)
