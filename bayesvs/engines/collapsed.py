@@ -5,6 +5,7 @@ from scipy import special
 
 from bayesvs.engines import bits
 from bayesvs.engines.chains import (
+    CHAINS,
     Stopping,
     Stretch,
     calibrated,
@@ -75,20 +76,23 @@ def sample_models(
 
 
 def _log_total(which: np.ndarray, log_weights: np.ndarray, shares: np.ndarray) -> float:
-    """Capture and recapture: the known weight of the models that half of the chains saw, over
-    the share of the time that the others spent in them. NaN if they hardly met.
+    """The log of the sum of all models' weights, by capture and recapture.
+
+    It is the known weight of the models that the other chains saw, over the share of its time
+    that a chain spent in them. NaN if the chains hardly met.
     """
-    halves = np.array_split(which, 2)
-    per_draw = shares / np.bincount(which)
+    counts = np.bincount(which)
+    per_draw = shares / counts
     known, recaptured, meetings = [], 0.0, 0
-    for seen, others in halves, halves[::-1]:
-        again = others[np.isin(others, seen)]
-        known.append(log_weights[np.unique(seen)])
-        recaptured += per_draw[again].sum() / per_draw[others].sum()
+    for own in np.split(which, CHAINS):
+        is_seen = counts > np.bincount(own, minlength=len(counts))
+        again = own[is_seen[own]]
+        known.append(special.logsumexp(log_weights[is_seen]))
+        recaptured += per_draw[again].sum() / per_draw[own].sum()
         meetings += len(again)
     if meetings < 10:
         return np.nan
-    return float(special.logsumexp(np.concatenate(known)) - np.log(recaptured))
+    return float(special.logsumexp(known) - np.log(recaptured))
 
 
 class CollapsedSampler:
@@ -158,7 +162,10 @@ class CollapsedSampler:
         apart = _far_apart(peaks, space.n_terms)
         peaks, heights = peaks[apart], heights[apart]
         jumps = peaks[1:] ^ peaks[0]
-        rates = _JUMP_FLIPS / (len(jumps) * bits.totals(jumps, np.ones(space.n_terms)))
+        # A low peak may be broad, so it keeps a share of the jumps.
+        shares = np.maximum(np.exp((heights[1:] - heights[0]) / 4), 0.1)
+        lengths = bits.totals(jumps, np.ones(space.n_terms))
+        rates = _JUMP_FLIPS * shares / max(shares.sum(), 1) / lengths
         self.target = self.target._replace(summit=peaks[0].copy(), jumps=jumps, jump_rates=rates)
         self.peaks = peaks[heights >= heights[0] - _NEGLIGIBLE]
 

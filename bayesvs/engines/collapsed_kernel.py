@@ -213,7 +213,7 @@ def _swap(
     if not may_drop(rules, chain.model, gone):
         return
     _flip(target, rules, table, chain, gone)
-    best = -np.inf
+    best = -1e300  # Finite, so that the term comes back if rounding bars even that.
     for term in range(n_terms):
         chain.odds[term] = -np.inf
         if not holds(chain.model, 0, term):

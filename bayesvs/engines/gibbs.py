@@ -54,7 +54,8 @@ class GibbsSampler(ABC):
                 f"model_prior skips a model size, and the sampler for {type(prior).__name__} "
                 "cannot cross the gap. Give the sizes between a small probability."
             )
-        self.first_batch = 256 if self.design.n_columns <= 50 else 32
+        columns = self.design.n_columns
+        self.first_batch = 256 if columns <= 50 else 32 if columns <= 200 else 8
         #: Whether a rule can keep one term out until another has left. Flips then mix badly.
         self.needs_swaps = bool(space.is_limited or possible[0] > 0 or self.design.conflicts)
 
@@ -92,7 +93,7 @@ class GibbsSampler(ABC):
             method="mcmc",
             inclusion=inclusion,
             size_probs=size_probabilities(sample, n_terms),
-            entropy=float(special.entr(shares).sum()),
+            entropy=_entropy(shares, np.bincount(which)),
             log_evidence=np.nan,
             top_models=sample.models[firsts[order]],
             top_log_probs=np.log(shares[order]),
@@ -117,6 +118,12 @@ class GibbsSampler(ABC):
 
     def typical_k(self, sample: Sample) -> float:
         return self.design.n_columns
+
+
+def _entropy(shares: np.ndarray, counts: np.ndarray) -> float:
+    """NaN if the draws miss much of the posterior: about the share of them that occur once."""
+    is_covered = np.sum(counts == 1) < 0.1 * counts.sum()
+    return float(special.entr(shares).sum()) if is_covered else np.nan
 
 
 class Record(NamedTuple):

@@ -129,6 +129,16 @@ def test_coefficients_far_beyond_the_slab_are_found_or_warned_of():
     assert not results.converged or results.inclusion_probs["a"] > 0.99
 
 
+def test_the_entropy_is_given_only_where_the_draws_cover_the_posterior():
+    # With v0 near 1 the data say nothing, and the posterior is the prior: uniform on sizes.
+    prior, sizes = ContinuousSpikeSlab(v0=1 - 1e-9), np.arange(7)
+    exact = np.log(7) + np.log(special.comb(6, sizes)).mean()
+    assert orthogonal_model([1] * 6).fit(prior, rng=0).entropy == pytest.approx(exact, abs=0.06)
+    diffuse = orthogonal_model([1] * 30).fit(prior, rng=0, mcse=0.05)
+    assert np.isnan(diffuse.entropy)
+    assert "x30" in str(diffuse.summary())
+
+
 def test_a_selected_model_has_its_own_posterior():
     results = orthogonal_model([2.0, 2.0]).fit(KnownNoise(sigma2=1), rng=0)
     gamma = 1 / np.random.default_rng(0).gamma(5, 1 / 50, 200_000)

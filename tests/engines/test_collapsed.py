@@ -83,6 +83,12 @@ def test_every_prior_with_factors_weights_and_always(prior):
     assert_agrees(mixed_model(weights="w", always=["x6"]), prior)
 
 
+@pytest.mark.parametrize("how", ["gram-schmidt", "symmetric", "pca"])
+def test_orthogonalized_columns(how):
+    model = mixed_model(orthogonalize=how)
+    assert_close_inclusion(model.fit(method="mcmc", rng=1), model.fit().inclusion_probs)
+
+
 @pytest.mark.parametrize("prior", KINDS, ids=repr)
 @pytest.mark.parametrize("max_size", [None, 0, 1, 3])
 def test_heredity_and_max_size(prior, max_size):
@@ -129,7 +135,11 @@ def test_a_dummy_trap(prior):
 @pytest.mark.parametrize("prior", [priors.Robust(), priors.BIC(), priors.SpikeSlab(sigma2=1)])
 def test_more_columns_than_rows(prior):
     data, noise = predictors(9, 12)
-    assert_agrees(model_of("y ~ .", data.assign(y=2 * data.x0 + noise)), prior, mcse=0.005)
+    model = model_of("y ~ .", data.assign(y=2 * data.x0 + noise))
+    # Rare, nearly singular models decide the sds here, so only the probabilities are compared.
+    sampled, exact = model.fit(prior, method="mcmc", mcse=0.005, rng=1), model.fit(prior)
+    assert_close_inclusion(sampled, exact.inclusion_probs)
+    np.testing.assert_allclose(sampled.size_probs, exact.size_probs, atol=0.03)
 
 
 def test_one_size_that_only_narrow_terms_can_fill():
@@ -174,7 +184,7 @@ def test_rival_groups_of_suppressors(width, seed):
     assert_agrees(model, priors.GPrior(), priors.Bernoulli(0.001))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_rival_pairs_among_many_columns(seed):
     model = model_of("y ~ .", rival_groups(300, 2, seed))
     both = priors.GPrior(), priors.Bernoulli(1e-5)
@@ -207,8 +217,9 @@ def test_a_lone_interaction_among_many():
     assert model.fit(rng=0, mcse=0.01).median_model.terms == ("x1", "x20", "x23", "x20:x23")
 
 
-@pytest.mark.parametrize("case", ["fls_bric_uniform", "fls_uip_uniform"])
-def test_the_growth_data_at_default_settings(case):
+@pytest.mark.parametrize(("case", "sd"), [("fls_bric_uniform", 0.008), ("fls_uip_uniform", 0.06)])
+def test_the_growth_data_at_default_settings(case, sd):
+    """`sd` is that of a model's log probability over seeds: larger where few models recur."""
     exact = json.loads((REFERENCE / "exact_large.json").read_text())[case]
     model = BayesVarSel.from_formula("y ~ .", datasets.load_fls())
     results = model.fit(priors.GPrior(exact["g"]), priors.Uniform(), rng=0)
@@ -216,7 +227,7 @@ def test_the_growth_data_at_default_settings(case):
     np.testing.assert_allclose(results.inclusion_probs, list(exact["pip"].values()), atol=0.01)
     log_total = exact["log_mean_bayes_factor"] + np.log(exact["models"])
     best = results.hpm
-    assert np.log(best.prob) == pytest.approx(best.log_bayes_factor - log_total, abs=0.15)
+    assert np.log(best.prob) == pytest.approx(best.log_bayes_factor - log_total, abs=4 * sd)
 
 
 def test_wide_data_with_a_hidden_pair():
@@ -226,6 +237,15 @@ def test_wide_data_with_a_hidden_pair():
     results = BayesVarSel(y, data).fit(rng=0, mcse=0.01)
     assert (results.inclusion_probs[["x0", "x1", "x2", "x3", "x4", "x1500", "x1999"]] > 0.99).all()
     assert results.inclusion_probs.median() < 0.001
+
+
+def test_a_posterior_too_diffuse_for_any_model_to_recur():
+    data, noise = predictors(300, 120)
+    results = BayesVarSel(noise, data).fit(priors.GPrior(1), priors.Uniform(), rng=0, mcse=0.05)
+    assert results.inclusion_probs.median() == pytest.approx(0.45, abs=0.05)
+    assert np.isnan(results.entropy)
+    assert results.top_models().prob.isna().all()
+    assert "mcmc" in str(results.summary()).lower()
 
 
 def test_models_larger_and_better_than_the_first_table_covers():

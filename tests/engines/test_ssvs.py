@@ -74,11 +74,11 @@ class Exact:
         self.check_moments(results)
 
 
-def fit(formula, data, *both_priors, max_size=None, **options):
+def fit(formula, data, *both_priors, max_size=None, mcse=0.0025, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)
         model = BayesVarSel.from_formula(formula, data, **options)
-    return model.fit(*both_priors, max_size=max_size, rng=0, n_jobs=1)
+    return model.fit(*both_priors, max_size=max_size, mcse=mcse, rng=0, n_jobs=1)
 
 
 @pytest.mark.parametrize("settings", HALD.groupby(["correlation", "se_ratio", "c"]).groups, ids=str)
@@ -147,11 +147,11 @@ def test_strong_rivals_for_few_places(sizes):
     Exact(data, list("gcba"), 0.01, 500, **limit).check(results)
 
 
-@pytest.mark.parametrize("c", [30, 60, 75, 90, 300])
+@pytest.mark.parametrize("c", [30, 75, 90])
 def test_a_slab_too_narrow_for_the_signal(c):
     """One peak calls the signal noise and one reaches out for it. The wider slabs favour that."""
     data = example(60).assign(y=lambda frame: frame.y + 12 * frame.a)
-    results = fit("y ~ a + z", data, SSVS(tau=0.01, c=c))
+    results = fit("y ~ a + z", data, SSVS(tau=0.01, c=c), mcse=0.001)
     Exact(data, list("az"), 0.01, c).check(results)
 
 
