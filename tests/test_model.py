@@ -1,7 +1,9 @@
 """The model as a whole: calibration, treatment effects, and what the two ways in share."""
 
+import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -124,3 +126,25 @@ def test_the_summary_points_out_a_response_in_disguise():
 def test_importing_loads_nothing_heavy():
     code = "import sys, bayesvs; assert not {'pandas', 'numba', 'statsmodels'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_seed_of_estimated_hypervariances_repeats_the_fit():
+    model = BayesVarSel.from_formula("y ~ .", datasets.load_hald())
+    first = model.fit(priors.SpikeSlab("estimate"))
+    again = model.fit(priors.SpikeSlab("estimate"), rng=first.seed)
+    assert first.inclusion_probs.equals(again.inclusion_probs)
+    assert str(first.seed) in str(first.summary())
+    assert (first.sweeps, model.fit().seed) == (0, None)
+
+
+def test_listed_models_travel_without_the_rows():
+    class Measuring(ThreadPoolExecutor):
+        def submit(self, function, *task):
+            sizes.append(len(pickle.dumps(task)))
+            return super().submit(function, *task)
+
+    sizes, values = [], np.random.default_rng(0).standard_normal((5000, 151))
+    with Measuring(1) as executor:
+        results = BayesVarSel(values[:, 0], values[:, 1:]).fit(max_size=1, executor=executor)
+    assert results.n_models == 151
+    assert 0 < max(sizes) < values.nbytes / 10

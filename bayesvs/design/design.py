@@ -1,7 +1,7 @@
 """The standardised problem that the engines solve, and the way back to the data's units."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
+from bayesvs.design.dependence import independent_columns
 from bayesvs.design.reading.names import match_term
 from bayesvs.design.variables import Variables
 from bayesvs.exceptions import DataError, FormulaError, listing
@@ -67,6 +68,7 @@ class Design:
     """
 
     variables: Variables
+    nobs: int
     candidates: tuple[str, ...]
     terms: tuple[str, ...]
     column_names: tuple[str, ...]
@@ -88,9 +90,11 @@ class Design:
             f"{listing(self.terms)}{how}; see .columns and .to_original>"
         )
 
-    @property
-    def nobs(self) -> int:
-        return len(self.variables.endog)
+    def without_rows(self) -> "Design":
+        """A copy that is small enough to send to a worker. It serves the engines only."""
+        by_row = "endog", "exog", "weights", "index", "rows", "encoder"
+        emptied: dict[str, Any] = dict.fromkeys(by_row)
+        return replace(self, variables=replace(self.variables, **emptied))
 
     @property
     def n_flat(self) -> int:
@@ -211,6 +215,7 @@ class Design:
         if self.full_rss > 1e-10 * self.null_rss:
             return
         columns = self.columns_of(terms)
+        columns = columns[independent_columns(self.factor[:, columns] / self.tolerance[columns])]
         scaled, response = self.factor[:, columns] / self.tolerance[columns], self.factor[:, -1]
         shares = np.linalg.lstsq(scaled, response, rcond=1e-14)[0]
         noise = self.tolerance[-1] + np.abs(shares).sum()

@@ -44,6 +44,7 @@ def standardize(variables: Variables, orthogonalize: str | None = None) -> Desig
         reduced = triangular(reduced)
     design = Design(
         variables=variables,
+        nobs=n,
         candidates=tuple(term.name for term in variables.terms),
         terms=tuple(positions),
         column_names=tuple(variables.column_names[c] for kept in columns for c in kept),

@@ -1,6 +1,7 @@
 """The exact posterior, by visiting every allowed model."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import tee
 
 import numpy as np
@@ -50,7 +51,9 @@ def enumerate_models(
         jobs = _tree_jobs(likelihood, space, n_models, margin, n_top, joint)
     else:
         function = sum_batch
-        jobs = (((likelihood, space, part, n_top), len(part) / n_models) for part in batches(space))
+        light = space.design.without_rows()
+        shared = Likelihood(light, likelihood.prior), replace(space, design=light)
+        jobs = (((*shared, part, n_top), len(part) / n_models) for part in batches(space))
     tasks, shares = tee(jobs)
     sums, done = None, 0.0
     with workers.bar("Enumerating") as report:

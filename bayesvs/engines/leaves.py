@@ -116,9 +116,10 @@ def weigh(
             continue
         for lane in range(start, min(start + WIDTH, count)):
             _offer(tally, mass[0, lane], work.models[slot], lane)
-            if state[SAMPLED] == len(tally.sample_weights):
-                # Out of room: offer the sample to itself at a step that halves it.
-                state[STEP], state[SAMPLED] = 2 * state[SEEN] / state[SAMPLED], 0.0
+            while state[SAMPLED] == len(tally.sample_weights):
+                # Out of room: offer the sample to itself at a larger step.
+                state[STEP] = max(2 * state[STEP], state[SEEN] / state[SAMPLED] / 16)
+                state[SAMPLED] = 0.0
                 for kept in range(len(tally.sample_weights)):
                     _offer(tally, tally.sample_weights[kept], tally.sample_models, kept)
 

@@ -36,12 +36,13 @@ _MIXTURE_FLOATS, _MIXTURE_WORK = 2e7, 3e9
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """All that decides a posterior."""
+    """All that decides a posterior. `tuning_seed` is set if the prior was tuned by sampling."""
 
     design: Design
     prior: Prior
     weights: ModelWeights
     max_size: int | None = None
+    tuning_seed: int | None = None
 
     @cached_property
     def allowed(self) -> ModelSpace:
@@ -66,6 +67,7 @@ class Problem:
 
     def tuned(self, method: str, stopping: Stopping, workers: Workers) -> "Problem":
         """The problem once its prior has estimated what it takes from the data."""
+        runs = []
 
         def pilot(prior: Prior) -> PilotFit:
             trial = replace(self, prior=prior)
@@ -73,6 +75,7 @@ class Problem:
                 weights = prior.default_model_prior().log_weights(self.design)
                 trial = replace(trial, weights=weights, max_size=None)
             posterior = trial.solve(method if trial.is_marginal else "auto", stopping, workers)
+            runs.append(posterior.run)
             sample, (k, q) = posterior.sample.thinned(4096), np.empty((2, 0))
             if isinstance(trial.law, Likelihood):
                 k, q, _ = trial.law.statistics(sample.models)
@@ -81,7 +84,8 @@ class Problem:
             return PilotFit(k, q, sample.weights, evidence, k if estimates is None else estimates)
 
         prior = self.prior.tuned(self.design, pilot)
-        return self if prior is self.prior else replace(self, prior=prior)
+        seed = stopping.seed if any(runs) else None
+        return self if prior is self.prior else replace(self, prior=prior, tuning_seed=seed)
 
     @property
     def is_marginal(self) -> bool:

@@ -14,7 +14,8 @@ from bayesvs.engines.simd import WIDTH, aligned
 from bayesvs.engines.tree_kernel import triangle, walk
 from bayesvs.engines.tree_state import COLUMNS, SAMPLED, SCORE, SIGMA2, TOTAL, Plan, Tally, Work
 
-SAMPLE_SIZE = 2048
+# With a quarter of this, interval ends were up to 0.06 posterior sds off.
+SAMPLE_SIZE = 8192
 # One more walk sets the reference right, unless the logs are so huge that rounding moves it.
 _MAX_WALKS = 4
 _LANES = 128
@@ -74,8 +75,8 @@ class Sums(NamedTuple):
         top = np.vstack([high.top_models, low.top_models])[best]
         weights = np.append(high.sample_weights, unit * low.sample_weights)
         models = np.vstack([high.sample_models, low.sample_models])
-        if len(weights) > 16 * SAMPLE_SIZE:
-            rows, shares = thin(weights, 8 * SAMPLE_SIZE)
+        if len(weights) > 8 * SAMPLE_SIZE:
+            rows, shares = thin(weights, 4 * SAMPLE_SIZE)
             weights, models = shares * weights.sum(), models[rows]
         return high._replace(
             **added,

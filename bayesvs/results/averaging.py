@@ -49,8 +49,14 @@ class ModelAverage:
 
     @property
     def seed(self) -> int | None:
-        """The `rng` that repeats a sampled fit."""
-        return self._posterior.run.seed if self._posterior.run else None
+        """The `rng` that repeats a fit in which anything was sampled."""
+        return self._posterior.run.seed if self._posterior.run else self._fit.problem.tuning_seed
+
+    @property
+    def sweeps(self) -> int:
+        """The sampler's sweeps over all chains, burn-in included; 0 for an exact fit."""
+        run = self._posterior.run
+        return int(run.chains * run.sweeps_trace[-1]) if run else 0
 
     @property
     def n_models(self) -> int:

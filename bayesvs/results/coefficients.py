@@ -28,9 +28,6 @@ class Coefficients:
     ) -> None:
         self.design, self._mixture = design, mixture
         self.names = pd.Index(design.variables.column_names)
-        if (moments.cov.diagonal() < _CANCELLED * moments.mean[moments.support] ** 2).any():
-            sampled = self.mixture.moments
-            moments = moments._replace(support=sampled.support, cov=sampled.cov)
         self.moments = moments
 
     @classmethod

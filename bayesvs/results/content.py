@@ -133,6 +133,8 @@ def _facts(fit: Fit) -> dict[str, str]:
             "Converged": "yes" if run.converged else "NO",
             "Seed": str(run.seed),
         }
+    elif fit.problem.tuning_seed is not None:
+        facts["Seed"] = str(fit.problem.tuning_seed)
     return facts
 
 

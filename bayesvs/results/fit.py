@@ -8,7 +8,6 @@ import numpy as np
 
 from bayesvs.arguments import check_alpha, check_choice, check_count
 from bayesvs.design.design import Design
-from bayesvs.engines import bits
 from bayesvs.engines.chains import Stopping
 from bayesvs.engines.counting import PriorSummary, summarize_prior
 from bayesvs.engines.mixture import Mixture
@@ -25,9 +24,7 @@ _MAX_COMPLETE_LOO = 2**14
 # Components of the mixture that gives intervals their shape. With 600, an end was up to 0.08
 # posterior sds off. A few models can afford every value of g.
 _COMPONENTS, _COMPONENTS_OF_FEW, _FEW_MODELS = 3000, 30_000, 64
-# Enumeration is repeated for a finer sample between these numbers of models. Below, the first
-# sample is fine enough; above, a summary would have to wait.
-_REPEATED, _FINER_TOP, _FINER_COMPONENTS = range(2**13 + 1, 2**22 + 1), 2**15, 8000
+_FINER_COMPONENTS, _MANY_MODELS = 8000, 2**13
 _WHOLE_SAMPLE = 100_000
 
 
@@ -83,23 +80,10 @@ class Fit:
     def coefficients(self) -> Coefficients:
         """The same, made finer if a term is so seldom in that few sampled models hold it."""
         probs = self.posterior.inclusion
-        can_repeat = self.posterior.method == "enumerate" and self.problem.count[0] in _REPEATED
-        if can_repeat and ((probs > 0.02) & (probs < 0.3)).any():
-            return Coefficients(self.design, self.predictor.moments, self._finer_mixture)
-        return self.predictor
-
-    def _finer_mixture(self) -> Mixture:
-        """Many top models at their exact probabilities, and the sample's others for the rest."""
-        again, sample = self._again(n_top=_FINER_TOP), self.posterior.sample
-        top, probs = again.top_models, np.exp(again.top_log_probs)
-        which = bits.distinct(np.vstack([top, sample.models]))[1]
-        others = ~np.isin(which[len(top) :], which[: len(top)]) & (sample.weights > 0)
-        rest = sample.weights[others] * max(1 - probs.sum(), 0)
-        rest /= sample.weights[others].sum()
-        models, weights = np.vstack([top, sample.models[others]]), np.append(probs, rest)
-        # With like models side by side, thinning keeps some of every kind.
-        order = np.lexsort(models.T)
-        return self.problem.mixture(Sample.of(models[order], weights[order]), _FINER_COMPONENTS)
+        if self.problem.count[0] <= _MANY_MODELS or not ((probs > 0.02) & (probs < 0.3)).any():
+            return self.predictor
+        finer = partial(self.problem.mixture, self.posterior.sample, _FINER_COMPONENTS)
+        return Coefficients(self.design, self.predictor.moments, finer)
 
     def whole_mixture(self) -> Mixture:
         """Too large to keep."""

@@ -49,6 +49,7 @@ def save(fit: Fit, formula: str | None, path: str | PathLike) -> None:
         "model_prior": fit.model_prior and _plain_prior(fit.model_prior),
         "model_weights": problem.weights._asdict(),
         "max_size": problem.max_size,
+        "tuning_seed": problem.tuning_seed,
         "treatment_probs": fit.treatment_probs,
         "posterior": posterior,
     }
@@ -101,6 +102,7 @@ def read(path: str | PathLike) -> tuple[Fit, str | None]:
         _prior(content["fitted_prior"], Prior),
         ModelWeights(**content["model_weights"]),
         content["max_size"],
+        content.get("tuning_seed"),
     )
     fit = Fit(
         prior=_prior(content["prior"], Prior),
