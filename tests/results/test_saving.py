@@ -29,7 +29,9 @@ def report(results, data):
         results.hpm.conf_int(), results.hpm.refit().params, results.inclusion_mcse,
     ]
     facts = results.prior, results.model_prior, results.hypervariances, results.model.formula
-    return [results.summary().as_text(), repr(facts), *(table.to_csv() for table in tables)]
+    # The last digits depend on how many threads BLAS has, which Dask changes for child processes.
+    texts = [table.to_csv(float_format="%.7f") for table in tables]
+    return [results.summary().as_text(), repr(facts), *texts]
 """
 REOPEN = """
 import json, pathlib, pickle, sys, bayesvs
@@ -52,7 +54,7 @@ def fits():
     yield BayesVarSel(DATA.y, DATA[["a", "b"]]).fit(priors.BIC(), priors.BySize([1, 2, 0]))
     yield plain.fit(priors.HyperG(4), priors.BetaBinomial.with_mean_size(1), max_size=2)
     yield plain.fit(priors.GPrior(), priors.Bernoulli({"a": 1, "b": 0, "g": 0.3}))
-    yield plain.fit(method="mcmc", mcse=0.02)
+    yield plain.fit(method="mcmc", mcse=0.02, rng=0)
     for prior in [
         priors.EmpiricalBayes("global"),
         priors.MitchellBeauchamp({"a": 1, "b": 2, "g": 3}),
@@ -60,7 +62,7 @@ def fits():
         priors.ContinuousSpikeSlab(),
         priors.SSVS(correlation=np.eye(4), nu=[1, 2, 3, 4]),
     ]:
-        yield plain.fit(prior, mcse=0.03)
+        yield plain.fit(prior, mcse=0.03, rng=0)
 
 
 def test_everything_survives_in_a_fresh_process(tmp_path):
