@@ -1,6 +1,7 @@
 """Everyday fits, beside statsmodels' OLS."""
 
 import tempfile
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -44,6 +45,7 @@ def run(data_folder):
     scripts()
     scaling()
     prediction()
+    refusals()
 
 
 def scripts():
@@ -85,3 +87,22 @@ def prediction():
         report(f"K = {width}: 100,000 means and sds, over OLS's", ours / theirs, "x", at_most=5)
         intervals = seconds(results.get_prediction(new[:1000]).summary_frame)
         report("  intervals for 1,000 rows", intervals, "s", at_most=1.5)
+
+
+def refusals():
+    data = simulated(30_000, 60)
+    model = BayesVarSel.from_formula("y ~ .", data)
+
+    def refused(call):
+        with suppress(ValueError):
+            call()
+            raise AssertionError("This should be over a limit.")
+
+    calls = [
+        partial(BayesVarSel.from_formula, "y ~ .^5", data),
+        partial(BayesVarSel.from_formula, "y ~ C(x0):C(x1)", data),
+        partial(BayesVarSel, data["y"], np.broadcast_to(0.0, (30_000, 10**6))),
+        partial(model.fit, method="enumerate"),
+    ]
+    slowest = max(seconds(partial(refused, call)) for call in calls)
+    report("The slowest refusal of input over a limit", slowest, "s", at_most=1)

@@ -8,9 +8,9 @@ import pandas as pd
 from bayesvs import BayesVarSel, datasets, priors, simulation
 from benchmarks.measure import exact_large, in_fresh_python, in_r, report, simulated, timed
 
-SEEDS = range(10)
+SEEDS = range(30)
 BMS = """
-for (seed in 1:5) {{
+for (seed in 1:10) {{
   set.seed(seed)
   time <- system.time(fit <- bms(d, g={g}, mprior="uniform", burn=10000, iter=100000,
                                  nmodel=0, user.int=FALSE))[1]
@@ -63,16 +63,16 @@ def accuracy(model, growth, case):
     errors = np.array([results.inclusion_probs for results in fits]) - exact
     reported = np.array([results.inclusion_mcse for results in fits])
     ratio = np.sqrt(np.mean(reported**2) / np.mean(errors**2))
-    report(f"fls, g = {case['g']}, slowest of 10 seeds", max(times), "s", at_most=2)
+    report(f"fls, g = {case['g']}, slowest of {len(SEEDS)} seeds", max(times), "s", at_most=2)
     report("  largest error", np.abs(errors).max(), at_most=0.01)
     report("  factor between reported and true error", max(ratio, 1 / ratio), "x", at_most=1.5)
 
     # The error falls as the root of the time, so time x mean squared error is a constant.
-    one_thread = np.mean([timed(partial(fit, rng=seed, n_jobs=1))[0] for seed in SEEDS])
+    one_thread = np.mean([timed(partial(fit, rng=seed, n_jobs=1))[0] for seed in SEEDS[:10]])
     ours = one_thread * np.mean(errors**2) / 0.005**2
     report("  time to an error of 0.005, one thread", ours, "s")
     if (peer := in_r("BMS", BMS.format(g=case["g"]), growth)) is not None:
-        peer = peer.reshape(5, -1)
+        peer = peer.reshape(10, -1)
         theirs = peer[:, 0].mean() * np.mean((peer[:, 1:] - exact) ** 2) / 0.005**2
         report("  the same for BMS", theirs, "s")
         report("  BMS's time over ours", theirs / ours, "x", at_least=300)

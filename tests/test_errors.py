@@ -531,7 +531,7 @@ def test_a_sampler_that_stops_short():
 
 
 OVER_LIMIT = """
-import resource, time
+import resource
 import numpy as np, pandas as pd
 from bayesvs import BayesVarSel
 
@@ -547,21 +547,19 @@ for call in [
     lambda: BayesVarSel(data.y, np.broadcast_to(0.0, (30_000, 10**6))),
     lambda: model.fit(method="enumerate"),
 ]:
-    start = time.process_time()
     try:
         call()
     except ValueError as error:
-        print(time.process_time() - start, error)
+        print(error)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
-def test_input_over_the_limits_is_refused_at_once():
+def test_input_over_the_limits_is_refused_before_allocating():
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-c", OVER_LIMIT]
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True)
     lines = output.stdout.splitlines()
     assert len(lines) == 6
-    assert all(float(line.split()[0]) < 1 for line in lines)
     assert all("20,000" in line for line in lines[:-1])
     assert all(phrase in lines[-1] for phrase in ("2^45", "1.15e+18", "method='mcmc'"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import tee
+from itertools import islice, tee
 
 import numpy as np
 from scipy import special
@@ -15,7 +15,7 @@ from bayesvs.engines.mixture import Moments
 from bayesvs.engines.posterior import Posterior, Sample
 from bayesvs.engines.sharp import with_anchored_evidence, with_centred_cov
 from bayesvs.engines.space import ModelSpace
-from bayesvs.engines.subtree import Sums, Tree, lanes_that_fit, sum_subtree
+from bayesvs.engines.subtree import SAMPLE_SIZE, Sums, Tree, lanes_that_fit, sum_subtree
 from bayesvs.engines.table import tabulate
 from bayesvs.engines.workers import Workers
 from bayesvs.priors.models import log_choose
@@ -54,13 +54,17 @@ def enumerate_models(
         light = space.design.without_rows()
         shared = Likelihood(light, likelihood.prior), replace(space, design=light)
         jobs = (((*shared, part, n_top), len(part) / n_models) for part in batches(space))
-    tasks, shares = tee(jobs)
-    sums, done = None, 0.0
+    sums, done, log_step = None, 0.0, -np.inf
     with workers.bar("Enumerating") as report:
-        parts = workers.map(function, (task for task, _ in tasks))
-        for part, (_, share) in zip(parts, shares, strict=True):
-            sums = part if sums is None else sums.merged(part, n_top)
-            report(done := done + share)
+        # The first tasks hold the strong terms. Their weight tells the rest how sparsely to sample.
+        for wave in islice(jobs, 2), jobs:
+            tasks, shares = tee(wave)
+            parts = workers.map(function, ((*task, log_step) for task, _ in tasks))
+            for part, (_, share) in zip(parts, shares, strict=True):
+                sums = part if sums is None else sums.merged(part, n_top)
+                report(done := done + share)
+            if sums is not None and sums.total:
+                log_step = sums.reference + np.log(sums.total / SAMPLE_SIZE / 2)
     if sums is None or not sums.total:
         raise ValueError(_NO_MODEL)
     posterior = with_anchored_evidence(

@@ -13,6 +13,7 @@ import numpy as np
 from bayesvs.engines import bits
 from bayesvs.engines.least_squares import are_singular
 from bayesvs.engines.likelihood import Likelihood
+from bayesvs.engines.mixture import thin
 from bayesvs.engines.posterior import Sample
 from bayesvs.engines.primitives import may_add
 from bayesvs.engines.space import ModelSpace
@@ -62,7 +63,9 @@ def _completions(
             yield from _completions(space, [*taken, term], free[place + 1 :], size)
 
 
-def sum_batch(likelihood: Likelihood, space: ModelSpace, terms: np.ndarray, n_top: int) -> Sums:
+def sum_batch(
+    likelihood: Likelihood, space: ModelSpace, terms: np.ndarray, n_top: int, log_step: float
+) -> Sums:
     """What `sum_subtree` gives, for these models."""
     design, n_terms = likelihood.design, space.n_terms
     models = bits.pack_terms(terms, n_terms)
@@ -85,6 +88,8 @@ def sum_batch(likelihood: Likelihood, space: ModelSpace, terms: np.ndarray, n_to
     joint = np.zeros((n_terms, n_terms))
     np.add.at(joint, (terms[:, :, None], terms[:, None, :]), weights[:, None, None])
     best = np.argsort(-scores, kind="stable")[: min(n_top, np.sum(scores > -np.inf))]
+    wanted = np.exp(min(reference - log_step, 20)) * weights.sum()
+    rows, shares = thin(weights, int(wanted) + 1) if len(kept) else (kept, weights[kept])
     return Sums(
         reference=reference,
         total=weights.sum(),
@@ -96,6 +101,6 @@ def sum_batch(likelihood: Likelihood, space: ModelSpace, terms: np.ndarray, n_to
         second=second / np.outer(units, units),
         top_scores=scores[best],
         top_models=models[best],
-        sample_weights=weights,
-        sample_models=models,
+        sample_weights=shares * weights.sum(),
+        sample_models=models[rows],
     )

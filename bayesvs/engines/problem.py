@@ -188,11 +188,12 @@ def describe_count(count: int) -> str:
 def _checked(posterior: Posterior, design: Design) -> Posterior:
     run = posterior.run
     if run is not None and not run.converged:
+        hint = " With so few rows, models that nearly interpolate trap the chains: set max_size."
         warn(
             f"The sampler stopped at its cap, after {run.chains * run.sweeps_trace[-1]:,} sweeps. "
             f"The inclusion probability of {design.terms[run.mcse.argmax()]!r} has a Monte Carlo "
             f"error of {run.mcse.max():.2g}, above mcse={run.target:g}. Raise max_sweeps or mcse, "
-            "and look at plot_convergence().",
+            f"and look at plot_convergence().{hint if design.n_columns >= design.dof else ''}",
             ConvergenceWarning,
         )
     return posterior

@@ -12,7 +12,18 @@ from bayesvs.engines.mixture import thin
 from bayesvs.engines.primitives import Rules, Table
 from bayesvs.engines.simd import WIDTH, aligned
 from bayesvs.engines.tree_kernel import triangle, walk
-from bayesvs.engines.tree_state import COLUMNS, SAMPLED, SCORE, SIGMA2, TOTAL, Plan, Tally, Work
+from bayesvs.engines.tree_state import (
+    CARRY,
+    COLUMNS,
+    SAMPLED,
+    SCORE,
+    SIGMA2,
+    STEP,
+    TOTAL,
+    Plan,
+    Tally,
+    Work,
+)
 
 # With a quarter of this, interval ends were up to 0.06 posterior sds off.
 SAMPLE_SIZE = 8192
@@ -87,10 +98,15 @@ class Sums(NamedTuple):
         )
 
 
-def sum_subtree(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Sums:
-    """Sum over the allowed models that hold every forced term and any of the free ones."""
+def sum_subtree(
+    tree: Tree, forced: tuple[int, ...], free: tuple[int, ...], log_step: float
+) -> Sums:
+    """Sum over the allowed models that hold every forced term and any of the free ones.
+
+    The sample need hold no more than one light model for each ``exp(log_step)`` of weight.
+    """
     for _ in range(_MAX_WALKS):
-        sums = _walk_once(tree, forced, free)
+        sums = _walk_once(tree, forced, free, log_step)
         best = sums.top_scores.max(initial=-np.inf)
         # Weights overflow if the reference is far too low. Without a margin it is only a guess,
         # and may also be too high, so that weights which matter underflow.
@@ -114,7 +130,7 @@ def _rows(widths: np.ndarray, n_forced: int) -> int:
     return int(triangle(left[0] + 2) + 2 * sum(map(triangle, (left[n_forced:] + 1).tolist())))
 
 
-def _walk_once(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Sums:
+def _walk_once(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...], log_step: float) -> Sums:
     terms, starts = np.array(forced + free, dtype=np.int64), tree.rules.starts
     columns = np.array([c for t in terms for c in range(starts[t], starts[t + 1])] + [-1])
     upper = _unit_triangle(tree.factor[:, columns])
@@ -123,6 +139,8 @@ def _walk_once(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...]) -> Su
     # The kernel numbers the columns from the end, and packs the triangle row after row.
     root = slice(work.bases[0], work.bases[1])
     work.factor[root, 0] = upper[::-1, ::-1][np.tri(len(columns), dtype=bool)]
+    tally.sampling[STEP] = np.exp(min(log_step - tree.reference, 700))
+    tally.sampling[CARRY] = tally.sampling[STEP] / 2
     walk(plan, tree.rules, tree.table, work, tally)
     return _read_sums(tree, terms, columns[::-1], work, tally)
 
@@ -162,7 +180,13 @@ def _read_sums(
 
     found = np.argsort(-tally.top_scores, kind="stable")[: np.sum(tally.top_scores > -1e300)]
     sampled, words = int(tally.sampling[SAMPLED]), bits.n_words(n_terms)
-    weights = tally.sample_weights[:sampled]
+    top = tally.top_models.reshape(-1, words)[found]
+    weights, models = (
+        tally.sample_weights[:sampled],
+        tally.sample_models.reshape(-1, words)[:sampled],
+    )
+    if not sampled:  # The subtree is lighter than one step, and its best model stands for it.
+        weights, models = np.ones(len(top[:1])), top[:1]
     total, score, sigma2 = tally.sums[[TOTAL, SCORE, SIGMA2]].sum(axis=1)
     return Sums(
         reference=tree.reference,
@@ -174,9 +198,9 @@ def _read_sums(
         first=first[:-1],
         second=second[:-1, :-1],
         top_scores=tally.top_scores[found] + tree.reference,
-        top_models=tally.top_models.reshape(-1, words)[found],
-        sample_weights=weights * (total / weights.sum() if sampled else 0.0),
-        sample_models=tally.sample_models.reshape(-1, words)[:sampled],
+        top_models=top,
+        sample_weights=weights * (total / weights.sum() if len(weights) else 0.0),
+        sample_models=models,
     )
 
 

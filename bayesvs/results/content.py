@@ -118,13 +118,14 @@ def _facts(fit: Fit) -> dict[str, str]:
         "Rows dropped": f"{design.variables.n_dropped:,}",
         "Candidate terms": f"{len(design.terms):,}",
     }
+    unit = ""
     if design.variables.weights is not None:
-        facts["Weights"] = "precision"
+        facts["Weights"], unit = "precision", " (w=1)"
     facts |= {
         "Method": _METHODS[fit.posterior.method],
         "No. Models": ("" if is_exact else "< ") + describe_count(count),
         "Expected size": f"{sizes @ np.arange(len(sizes)):.2f}",
-        "Residual sd": f"{np.sqrt(fit.coefficients.moments.sigma2):.4g}",
+        f"Residual sd{unit}": f"{np.sqrt(fit.coefficients.moments.sigma2):.4g}",
     }
     if run is not None:
         facts |= {

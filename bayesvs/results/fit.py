@@ -95,7 +95,7 @@ class Fit:
         if self.posterior.run is None and n_models <= _MAX_COMPLETE_LOO:
             whole = self._again(n_top=n_models)
             sample = Sample.of(whole.top_models, np.exp(np.maximum(whole.top_log_probs, -600)))
-        count = int(np.clip(2e7 / self.design.nobs, 200, _MAX_COMPLETE_LOO))
+        count = int(np.clip(5e6 / self.design.nobs, 200, _MAX_COMPLETE_LOO))
         return self.problem.mixture(sample, count)
 
     def estimator(self, name: str) -> Coefficients:

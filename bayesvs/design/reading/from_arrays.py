@@ -113,6 +113,7 @@ def _exog_table(exog: Any, endog: Any) -> tuple[Table, bool]:
             given = f"shape {array.shape}" if array.ndim else type(exog).__name__
             raise DataError(f"exog must be a table with a column for each predictor, not {given}.")
         array = array[:, None] if array.ndim == 1 else array
+        check_column_count(array.shape[1] - 1)  # One may be the intercept.
         table, had_names = Table(array, range(array.shape[1]), len(array)), False
     is_labelled = isinstance(endog, pd.Series | pd.DataFrame) and len(endog) == len(table)
     if is_labelled and not table.has_labelled_rows:
