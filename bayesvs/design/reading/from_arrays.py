@@ -62,8 +62,7 @@ def read_arrays(
             "BayesVarSel.from_formula(formula, data)."
         )
     table, had_names = _exog_table(exog, endog)
-    if len(table.names) > MAX_COLUMNS + 1:
-        check_column_count(len(table.names))
+    _check_width(len(table.names))
     weighting = set(weights_columns(weights, table)) if isinstance(weights, str) else set()
     ones = _find_ones(table, weighting)
     if not had_names:
@@ -99,6 +98,11 @@ def read_arrays(
     )
 
 
+def _check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS + 1:  # One may be the intercept.
+        check_column_count(columns)
+
+
 def _exog_table(exog: Any, endog: Any) -> tuple[Table, bool]:
     """The predictors, and whether they came with names."""
     if isinstance(exog, pd.Series):
@@ -113,7 +117,7 @@ def _exog_table(exog: Any, endog: Any) -> tuple[Table, bool]:
             given = f"shape {array.shape}" if array.ndim else type(exog).__name__
             raise DataError(f"exog must be a table with a column for each predictor, not {given}.")
         array = array[:, None] if array.ndim == 1 else array
-        check_column_count(array.shape[1] - 1)  # One may be the intercept.
+        _check_width(array.shape[1])
         table, had_names = Table(array, range(array.shape[1]), len(array)), False
     is_labelled = isinstance(endog, pd.Series | pd.DataFrame) and len(endog) == len(table)
     if is_labelled and not table.has_labelled_rows:
