@@ -5,9 +5,12 @@ import numpy as np
 from bayesvs import BayesVarSel, datasets
 from benchmarks.measure import in_r, report, timed
 
+# leaps' own running RSS gathers rounding error over its search, so R refits its models.
 LEAPS = """
 time <- system.time(fit <- regsubsets(y ~ ., d, nvmax=ncol(d) - 1, really.big=TRUE))[3]
-cat(time, format(summary(fit)$rss, digits=17))
+X <- model.matrix(y ~ ., d)
+rss <- apply(summary(fit)$which, 1, function(held) sum(lm.fit(X[, held], d$y)$residuals^2))
+cat(time, format(rss, digits=17))
 """
 
 

@@ -7,6 +7,7 @@ from numpy.polynomial import chebyshev
 
 from bayesvs.engines.likelihood import Likelihood
 from bayesvs.engines.primitives import DEGREE, Table
+from bayesvs.engines.simd import aligned
 
 # The prior is evaluated on few pieces of high degree; these are cut into many cheap ones.
 _COARSE_DEGREE = 11
@@ -54,9 +55,12 @@ def tabulate(
     # A column count that no model has gets one last piece, which is -inf.
     scales, starts = np.zeros(largest + 1), np.full(largest + 1, pieces.shape[1])
     scales[ks], starts[ks] = scale, firsts * (fine // coarse)
+    rows = aligned(len(pieces), pieces[0].size + DEGREE + 1)  # A piece is then one cache line.
+    rows[:, : pieces[0].size] = pieces.reshape(len(pieces), -1)
+    rows[:, pieces[0].size :] = [0.0] * DEGREE + [-np.inf]
     return Table(
-        evidence=np.append(pieces[0], [0.0] * DEGREE + [-np.inf]),
-        shrinkage=pieces[1:].reshape(-1, pieces[0].size).copy(),
+        evidence=rows[0],
+        shrinkage=rows[1:],
         scale=scales,
         first=starts - _EXPONENT_OF_ONE * fine,
         digits=fine.bit_length() - 1,
