@@ -17,10 +17,10 @@ from bayesvs.engines.primitives import (
     cholesky,
     holds,
     keep_draw,
-    may_add,
-    may_drop,
     model_size,
     prior_log_odds,
+    random_swap,
+    residual_sum,
     toggle,
 )
 from bayesvs.engines.space import ModelSpace
@@ -87,12 +87,7 @@ def _sweep(
             mean = (prob * slab + (1 - prob) * spike) / (shape - 1)
             sums[n_terms + term] += mean if shape > 1 else variances[term]
 
-        rss = 0.0
-        for i in range(len(target.factor)):
-            residual = target.factor[i, columns]
-            for j in range(np.uint64(i), np.uint64(columns)):
-                residual -= target.factor[i, j] * beta[j]
-            rss += residual**2
+        rss = residual_sum(target.factor, beta)
         variances[n_terms] = (target.noise_rate + rss / 2) / rng.standard_gamma(target.noise_shape)
         if (done + 1) % every == 0:
             keep_draw(model, variances, models, states, done // every)
@@ -134,25 +129,18 @@ def _swap(
     lower: np.ndarray,
 ) -> None:
     """Let a few random pairs of terms trade their indicators and their hypervariances."""
-    n_terms, left = len(rules.fixed), _SWAPS_PER_SWEEP
-    for _ in range(4 * n_terms):
-        gone, come = int(rng.random() * n_terms), int(rng.random() * n_terms)
-        if left == 0 or not holds(model, 0, gone) or holds(model, 0, come):
+    for _ in range(_SWAPS_PER_SWEEP):
+        gone, come = random_swap(rules, model, rng)
+        if gone < 0:
             continue
-        left -= 1
-        if not may_drop(rules, model, gone):
-            continue
-        toggle(model, 0, gone)
-        (size, k), chosen = model_size(rules, model), gone
-        if may_add(rules, model, 0, come, size, k):
-            gain = rules.log_odds[come] - rules.log_odds[gone]
-            gain -= _log_evidence(target, rules, variances, lower)
+        gain = rules.log_odds[come] - rules.log_odds[gone]
+        gain -= _log_evidence(target, rules, variances, lower)
+        variances[gone], variances[come] = variances[come], variances[gone]
+        if np.log(rng.random()) < gain + _log_evidence(target, rules, variances, lower):
+            toggle(model, 0, gone)
+            toggle(model, 0, come)
+        else:
             variances[gone], variances[come] = variances[come], variances[gone]
-            if np.log(rng.random()) < gain + _log_evidence(target, rules, variances, lower):
-                chosen = come
-            else:
-                variances[gone], variances[come] = variances[come], variances[gone]
-        toggle(model, 0, chosen)
 
 
 def _run(

@@ -105,6 +105,34 @@ def prior_log_odds(rules: Rules, model: np.ndarray, term: int, size: int, k: int
 
 
 @helper
+def random_swap(rules: Rules, model: np.ndarray, rng: np.random.Generator) -> tuple[int, int]:
+    """A random term that is in and one that is out; or -1 twice, if they may not trade places."""
+    n_terms = len(rules.fixed)
+    for _ in range(4 * n_terms):
+        gone, come = int(rng.random() * n_terms), int(rng.random() * n_terms)
+        if holds(model, 0, gone) and not holds(model, 0, come):
+            allowed = may_drop(rules, model, gone)
+            toggle(model, 0, gone)
+            size, k = model_size(rules, model)
+            allowed &= may_add(rules, model, 0, come, size, k)
+            toggle(model, 0, gone)
+            return (gone, come) if allowed else (-1, -1)
+    return -1, -1
+
+
+@helper
+def residual_sum(factor: np.ndarray, beta: np.ndarray) -> float:
+    """``|y - X beta|^2``, from the triangular factor of ``[X y]``."""
+    columns, total = factor.shape[1] - 1, 0.0
+    for i in range(len(factor)):
+        residual = factor[i, columns]
+        for j in range(np.uint64(i), np.uint64(columns)):
+            residual -= factor[i, j] * beta[j]
+        total += residual**2
+    return total
+
+
+@helper
 def keep_draw(
     model: np.ndarray, state: np.ndarray, models: np.ndarray, states: np.ndarray, row: int
 ) -> None:

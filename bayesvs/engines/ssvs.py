@@ -21,10 +21,10 @@ from bayesvs.engines.primitives import (
     Rules,
     holds,
     keep_draw,
-    may_add,
-    may_drop,
     model_size,
     prior_log_odds,
+    random_swap,
+    residual_sum,
     rotate,
     toggle,
 )
@@ -112,12 +112,7 @@ def _sweep(
             for j in range(i + 1, columns):
                 value -= stacked[i, active[j]] * beta[j]
             beta[i] = value / stacked[i, active[i]]
-        rss = 0.0
-        for i in range(len(target.factor)):
-            residual = target.factor[i, columns]
-            for j in range(i, columns):
-                residual -= target.factor[i, j] * beta[j]
-            rss += residual**2
+        rss = residual_sum(target.factor, beta)
         shape = target.noise_shape[code] + target.dof / 2
         variances[0] = (target.noise_rate[code] + rss / 2) / rng.standard_gamma(shape)
         if (done + 1) % every == 0:
@@ -166,23 +161,16 @@ def _swap(
     scratch: Scratch,
 ) -> None:
     """Let a few random pairs of terms trade places."""
-    n_terms, left = len(rules.fixed), _SWAPS_PER_SWEEP
-    for _ in range(4 * n_terms):
-        gone, come = int(rng.random() * n_terms), int(rng.random() * n_terms)
-        if left == 0 or not holds(model, 0, gone) or holds(model, 0, come):
-            continue
-        left -= 1
-        if not may_drop(rules, model, gone):
+    for _ in range(_SWAPS_PER_SWEEP):
+        gone, come = random_swap(rules, model, rng)
+        if gone < 0:
             continue
         least = _log_weight(target, rules, model, sigma2, scratch) + np.log(rng.random())
         toggle(model, 0, gone)
-        size, k = model_size(rules, model)
-        if may_add(rules, model, 0, come, size, k):
+        toggle(model, 0, come)
+        if _log_weight(target, rules, model, sigma2, scratch) <= least:
+            toggle(model, 0, gone)
             toggle(model, 0, come)
-            if _log_weight(target, rules, model, sigma2, scratch) > least:
-                continue
-            toggle(model, 0, come)
-        toggle(model, 0, gone)
 
 
 @helper
