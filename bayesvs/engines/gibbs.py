@@ -97,7 +97,8 @@ class GibbsSampler(ABC):
             log_evidence=np.nan,
             top_models=sample.models[firsts[order]],
             top_log_probs=np.log(shares[order]),
-            sample=sample,
+            # With equal models side by side, thinning keeps their shares.
+            sample=Sample(*(values[np.argsort(which, kind="stable")] for values in sample)),
             run=draws.run,
             hypervariances=draws.means[n_terms:] if len(draws.means) > n_terms else None,
         )

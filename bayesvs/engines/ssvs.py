@@ -161,7 +161,8 @@ def _swap(
     scratch: Scratch,
 ) -> None:
     """Let a few random pairs of terms trade places."""
-    for _ in range(_SWAPS_PER_SWEEP):
+    # A fixed, even number of swaps between duplicates would undo itself.
+    for _ in range(1 + int(rng.random() * _SWAPS_PER_SWEEP)):
         gone, come = random_swap(rules, model, rng)
         if gone < 0:
             continue
