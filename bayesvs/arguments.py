@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+#: The most columns that a model may have, once its formula is expanded.
+MAX_COLUMNS = 20_000
+
 
 def check_number(
     name: str, value: Any, low: float = 0.0, high: float = math.inf, *, closed: bool = False

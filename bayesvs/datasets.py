@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayesvs.exceptions import did_you_mean, listing
+from bayesvs.exceptions import did_you_mean, quoted
 
 __all__ = ["describe", "load_bodyfat", "load_diabetes", "load_fls", "load_hald", "load_uscrime"]
 
@@ -47,7 +47,7 @@ def describe(name: str) -> str:
     """
     if not isinstance(name, str) or name not in _NAMES:
         raise ValueError(
-            f"name must be one of {listing(_NAMES)}, not {name!r}.{did_you_mean(name, _NAMES)}"
+            f"name must be one of {quoted(_NAMES)}, not {name!r}.{did_you_mean(name, _NAMES)}"
         )
     return (_folder() / f"{name}.txt").read_text(encoding="utf-8")
 

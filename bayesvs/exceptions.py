@@ -39,8 +39,8 @@ def did_you_mean(name: object, known: Iterable[str]) -> str:
     return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
 
 
-def listing(names: Iterable[object], most: int = 8) -> str:
+def quoted(names: Iterable[object], most: int = 8) -> str:
     """Quoted names for a message, cut short when there are many."""
-    quoted = [repr(name) for name in names]
-    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest
+    texts = [repr(name) for name in names]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest

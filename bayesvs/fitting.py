@@ -1,4 +1,4 @@
-"""From a design and its priors to a `Fit`."""
+"""From a design and its priors to a `Solution`."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -7,12 +7,12 @@ import numpy as np
 
 from bayesvs.arguments import check_choice, check_count, check_number, seed_from
 from bayesvs.design.design import Design
-from bayesvs.engines import bits
-from bayesvs.engines.chains import Stopping
-from bayesvs.engines.problem import Problem
-from bayesvs.engines.workers import Workers
+from bayesvs.linear.problem import Problem
 from bayesvs.priors import ModelPrior, Prior, Robust
-from bayesvs.results.fit import Fit
+from bayesvs.results.solution import Solution
+from bayesvs.search import bits
+from bayesvs.search.chains import Stopping
+from bayesvs.search.workers import Workers
 from bayesvs.treatment import control_probs, raised_prior
 
 
@@ -65,7 +65,7 @@ def checked_priors(prior: Any, model_prior: Any) -> tuple[Prior, ModelPrior | No
 
 def fit_design(
     design: Design, prior: Prior, model_prior: ModelPrior | None, settings: Settings
-) -> Fit:
+) -> Solution:
     """Settle the model prior, let the prior tune itself, and run the engine."""
     method, max_size, stopping, workers = settings
     if prior.unbounded and design.rank < design.dof:
@@ -91,4 +91,4 @@ def fit_design(
         design.refuse_exact_fit(bits.members(posterior.top_models[:1])[1])
     # An executor may be closed by the time that something is computed on first use.
     later = replace(workers, executor=None)
-    return Fit(prior, model_prior, problem, posterior, later, treatment_probs)
+    return Solution(prior, model_prior, problem, posterior, later, treatment_probs)

@@ -12,19 +12,19 @@ import pandas as pd
 import patsy
 
 from bayesvs.arguments import check_choice, check_count, check_number
+from bayesvs.data.from_arrays import read_arrays
+from bayesvs.data.from_formula import read_formula
+from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
 from bayesvs.design.orthogonalize import METHODS
-from bayesvs.design.reading.from_arrays import read_arrays
-from bayesvs.design.reading.from_formula import read_formula
 from bayesvs.design.standardize import standardize, warn_of_redundancy
-from bayesvs.design.variables import Variables
 from bayesvs.fitting import Settings, checked_priors, fit_design
 from bayesvs.priors import ModelPrior, Prior
 from bayesvs.results import saving
 from bayesvs.results.comparison import STANDARD_PRIORS, PriorComparison, PriorPath
 from bayesvs.results.cross_validation import cross_validate
-from bayesvs.results.fit import Fit
 from bayesvs.results.results import BayesVarSelResults
+from bayesvs.results.solution import Solution
 
 Orthogonalize = Literal["gram-schmidt", "symmetric", "pca"] | None
 Priors = Prior | ModelPrior | tuple[Prior, ModelPrior]
@@ -328,7 +328,7 @@ class BayesVarSel:
         settings = Settings.checked(rng=rng, **fit_options)
         quiet = settings._replace(workers=replace(settings.workers, progress=False))
 
-        def fit_to(variables: Variables) -> Fit:
+        def fit_to(variables: Variables) -> Solution:
             return fit_design(standardize(variables, self.design.orthogonalize), *priors, quiet)
 
         seed = settings.stopping.seed

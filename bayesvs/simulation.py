@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.arguments import check_choice, check_count, check_number, seed_from
-from bayesvs.engines import bits
-from bayesvs.engines.best_subsets import THOROUGH, best_subsets
-from bayesvs.engines.bimodal import BimodalSampler
-from bayesvs.engines.problem import Problem
-from bayesvs.engines.space import ModelSpace
-from bayesvs.engines.workers import Workers
+from bayesvs.linear.gibbs.bimodal_sampler import BimodalSampler
+from bayesvs.linear.problem import Problem
+from bayesvs.linear.subsets.best_subsets import THOROUGH, best_subsets
 from bayesvs.model import BayesVarSel
 from bayesvs.priors import ContinuousSpikeSlab, Prior, SpikeSlab
+from bayesvs.search import bits
+from bayesvs.search.space import ModelSpace
+from bayesvs.search.workers import Workers
 
 #: Draws the predictors and the true coefficients. The errors are standard normal.
 Draw = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]

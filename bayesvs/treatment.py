@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayesvs.data.variables import Term, Variables
 from bayesvs.design.design import Design
 from bayesvs.design.standardize import standardize
-from bayesvs.design.variables import Term, Variables
 from bayesvs.exceptions import DataError
 from bayesvs.priors import Bernoulli
 

@@ -1,1 +1,1 @@
-"""From the data as users hold them to the standardised `Design` that the engines take."""
+"""From `Variables` to the small, standardised regression that the engines take."""

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
+from bayesvs.data.variables import Variables
 from bayesvs.design.dependence import independent_columns
-from bayesvs.design.reading.names import match_term
-from bayesvs.design.variables import Variables
-from bayesvs.exceptions import DataError, FormulaError, listing
+from bayesvs.exceptions import DataError, FormulaError, quoted
+from bayesvs.formula.names import match_term
 
 
 class FlatBlock(NamedTuple):
@@ -24,7 +24,7 @@ class FlatBlock(NamedTuple):
     loadings: np.ndarray  # the standardised [X y] on their orthonormal basis
 
 
-class Points(NamedTuple):
+class LinearFunctions(NamedTuple):
     """Linear functions of the coefficients: ``base + sigma flat @ N(0, I) + slopes @ beta``."""
 
     base: np.ndarray
@@ -35,8 +35,8 @@ class Points(NamedTuple):
     def leverage(self) -> np.ndarray:
         return np.einsum("ij,ij->i", self.flat, self.flat)
 
-    def take(self, rows: Any) -> "Points":
-        return Points(self.base[rows], self.flat[rows], self.slopes[rows])
+    def take(self, rows: Any) -> "LinearFunctions":
+        return LinearFunctions(self.base[rows], self.flat[rows], self.slopes[rows])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +87,7 @@ class Design:
         how = f", orthogonalized by {self.orthogonalize}" if self.orthogonalize else ""
         return (
             f"<Design: {self.nobs} rows, {self.n_columns} columns in the terms "
-            f"{listing(self.terms)}{how}; see .columns and .to_original>"
+            f"{quoted(self.terms)}{how}; see .columns and .to_original>"
         )
 
     def without_rows(self) -> "Design":
@@ -158,13 +158,13 @@ class Design:
         shifts = self.starts[terms] - (np.cumsum(widths) - widths)
         return np.repeat(shifts, widths) + np.arange(widths.sum())
 
-    def locate(self, exog: np.ndarray) -> Points:
+    def locate(self, exog: np.ndarray) -> LinearFunctions:
         """The regression function at rows of the original columns."""
         centred = exog - self.flat.centre[:-1]
         points = self._points(centred[:, self.flat.columns], centred[:, self.variables.n_flat :])
         return points._replace(base=points.base + self.flat.centre[-1])
 
-    def coefficients(self, columns: np.ndarray) -> Points:
+    def coefficients(self, columns: np.ndarray) -> LinearFunctions:
         """The coefficients of the original columns at these positions."""
         picks = np.zeros((len(columns), len(self.variables.column_names)))
         picks[np.arange(len(columns)), columns] = 1.0
@@ -174,11 +174,11 @@ class Design:
         points = self._points(picks[:, self.flat.columns], picks[:, self.variables.n_flat :])
         return points._replace(base=points.base + is_intercept * self.flat.centre[-1])
 
-    def _points(self, flat: np.ndarray, candidates: np.ndarray) -> Points:
+    def _points(self, flat: np.ndarray, candidates: np.ndarray) -> LinearFunctions:
         flat = flat @ self._flat_inverse
         slopes = candidates @ self.transform
         slopes -= flat @ self.flat.loadings[:, :-1]
-        return Points(flat @ self.flat.loadings[:, -1], flat, slopes)
+        return LinearFunctions(flat @ self.flat.loadings[:, -1], flat, slopes)
 
     @cached_property
     def _flat_inverse(self) -> np.ndarray:
@@ -195,7 +195,7 @@ class Design:
             raise FormulaError(f"In {argument}: {error}") from None
         if absent := [name for name in self.terms if name not in named]:
             raise FormulaError(
-                f"{argument} has no value for {listing(absent)}. Give one for every candidate "
+                f"{argument} has no value for {quoted(absent)}. Give one for every candidate "
                 "term, as in {**dict.fromkeys(model.terms, usual), 'name': special}."
             )
         return np.array([named[name] for name in self.terms], dtype=float)
@@ -225,6 +225,6 @@ class Design:
         culprits = np.unique(np.searchsorted(self.starts, used, side="right") - 1)
         raise DataError(
             f"The response {self.variables.response!r} is an exact linear function of "
-            f"{listing([self.terms[t] for t in culprits])}, so the evidence for that model is "
+            f"{quoted([self.terms[t] for t in culprits])}, so the evidence for that model is "
             f"infinite. Remove a term that is part of the response's definition. {mend}".strip()
         )

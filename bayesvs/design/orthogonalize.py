@@ -7,7 +7,7 @@ from scipy import sparse
 
 from bayesvs.design.dependence import independent_columns
 from bayesvs.design.design import Design
-from bayesvs.exceptions import DataError, listing
+from bayesvs.exceptions import DataError, quoted
 
 METHODS = ("gram-schmidt", "symmetric", "pca")
 
@@ -67,6 +67,6 @@ def _require_full_rank(design: Design) -> None:
         culprits = design.conflicts[0] if design.conflicts else range(len(design.terms))
         raise DataError(
             "orthogonalize='symmetric' needs linearly independent candidates, and "
-            f"{listing(design.terms[t] for t in culprits)} are not. Remove one, or use "
+            f"{quoted(design.terms[t] for t in culprits)} are not. Remove one, or use "
             "'gram-schmidt' or 'pca'."
         )

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
+from bayesvs.data.variables import Term, Variables
 from bayesvs.design.dependence import dependent_sets, independent_columns, triangular
 from bayesvs.design.design import Design, FlatBlock
 from bayesvs.design.orthogonalize import orthogonalized
-from bayesvs.design.variables import Term, Variables
-from bayesvs.exceptions import DataError, DataWarning, FormulaError, listing, warn
+from bayesvs.exceptions import DataError, DataWarning, FormulaError, quoted, warn
 
 # Of a column's uncentred norm. Sound polynomial designs come down to 6e-10.
 _ROUNDING = 1e-13
@@ -66,20 +66,20 @@ def warn_of_redundancy(design: Design) -> None:
     variables = design.variables
     if spanned := sorted(set(range(variables.n_flat)) - set(design.flat.columns)):
         warn(
-            f"The `always` columns {listing(variables.column_names[c] for c in spanned)} are "
+            f"The `always` columns {quoted(variables.column_names[c] for c in spanned)} are "
             "linear combinations of earlier ones, so their coefficients are set to 0. The "
             "results are as without them; remove them to silence this warning.",
             DataWarning,
         )
     if idle := [name for name in design.candidates if name not in design.positions]:
         warn(
-            f"Inclusion probability 0 for {listing(idle)}: constant, or spanned by terms that "
+            f"Inclusion probability 0 for {quoted(idle)}: constant, or spanned by terms that "
             "must be in the model with it. The other results are as without; remove it to "
             "silence this warning.",
             DataWarning,
         )
     if design.conflicts:
-        sets = [f"({listing(design.terms[t] for t in terms)})" for terms in design.conflicts[:4]]
+        sets = [f"({quoted(design.terms[t] for t in terms)})" for terms in design.conflicts[:4]]
         more = len(design.conflicts) - len(sets)
         warn(
             f"Linearly dependent terms: {'; '.join(sets)}{f'; and {more} more' if more else ''}. "
@@ -136,7 +136,7 @@ def _refuse_hopeless(variables: Variables, flat: np.ndarray, response_left: floa
     if response_left <= 1:
         raise DataError(
             f"The response {variables.response!r} is an exact linear function of "
-            f"{listing(term.name for term in variables.flat_terms)}, which every model holds, so "
+            f"{quoted(term.name for term in variables.flat_terms)}, which every model holds, so "
             "nothing is left to explain. Take the term that defines it out of `always`."
         )
     if variables.treatment and not np.isin(variables.flat_terms[-1].columns, flat).any():
@@ -181,7 +181,7 @@ def _whiten(
         done += width
     if not terms:
         raise DataError(
-            f"No candidate can add anything to a model: {listing(own)} are constant or spanned "
+            f"No candidate can add anything to a model: {quoted(own)} are constant or spanned "
             "by the `always` terms. Add a candidate that varies."
         )
     entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(targets))

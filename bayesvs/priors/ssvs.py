@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesvs.arguments import check_choice, check_number, checked_by_name
 from bayesvs.design.design import Design
-from bayesvs.design.reading.names import match_term
-from bayesvs.exceptions import DataError, listing
+from bayesvs.exceptions import DataError, quoted
+from bayesvs.formula.names import match_term
 from bayesvs.priors.base import Pilot, Prior
 
 ByModel = float | Sequence[float] | Callable[[tuple[str, ...]], float]
@@ -128,7 +128,7 @@ class SSVS(Prior):
         """The prior mean of the standardised coefficients."""
         if isinstance(self.mean, Sequence):
             if len(self.mean) != design.n_columns:
-                raise ValueError(f"mean needs a value for each of {listing(design.column_names)}.")
+                raise ValueError(f"mean needs a value for each of {quoted(design.column_names)}.")
             means = np.array(self.mean)
         elif isinstance(self.mean, Mapping):
             known = dict.fromkeys((*design.candidates, *design.column_names))
@@ -166,7 +166,7 @@ def _full_variance(design: Design) -> float:
     mend = "Give SSVS a tau, with a correlation other than 'design'."
     variance = design.full_model_variance(mend)
     if design.rank < design.n_columns:
-        culprits = listing(design.terms[t] for t in design.conflicts[0])
+        culprits = quoted(design.terms[t] for t in design.conflicts[0])
         raise DataError(
             f"The full model has no standard errors, since {culprits} are linearly dependent. "
             f"Remove one of them. Or: {mend}"

@@ -8,13 +8,13 @@ from statsmodels.iolib.summary import Summary
 from bayesvs.report import escaping
 from bayesvs.report.cells import printable, words
 from bayesvs.report.layout import USUAL_WIDTH
-from bayesvs.report.table import Table
+from bayesvs.report.text_table import TextTable
 
 
 class Document(Summary):
     """Tables of one width, then numbered notes. Its LaTeX needs the booktabs package."""
 
-    def __init__(self, tables: Sequence[Table], notes: Sequence[str]) -> None:
+    def __init__(self, tables: Sequence[TextTable], notes: Sequence[str]) -> None:
         super().__init__()
         self.tables = list(tables)
         self.width = max([USUAL_WIDTH, *(table.layout().least_width for table in tables)])

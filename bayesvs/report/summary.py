@@ -14,7 +14,7 @@ from bayesvs.report.cells import Spanning, display_width, fixed, least_width, na
 from bayesvs.report.content import FitContent
 from bayesvs.report.document import Document
 from bayesvs.report.layout import MOST_WIDTH, USUAL_WIDTH
-from bayesvs.report.table import INDENT, Table
+from bayesvs.report.text_table import INDENT, TextTable
 
 _MOST_TERMS = 70
 _TERMS_SHOWN_OF_MANY = 30
@@ -92,7 +92,7 @@ def _rows(frame: pd.DataFrame, names: Sequence[str]) -> list[tuple[Any, ...]]:
     return list(zip(map(str, frame.index.tolist()), *columns, strict=True))
 
 
-def _facts_table(title: str, facts: dict[str, str], long_facts: dict[str, str]) -> Table:
+def _facts_table(title: str, facts: dict[str, str], long_facts: dict[str, str]) -> TextTable:
     label_width = max((display_width(label) + 1 for label in facts | long_facts), default=0)
     room = USUAL_WIDTH // 2 - label_width - 2
     short = [[f"{k}:", v] for k, v in facts.items() if display_width(v) <= room]
@@ -100,7 +100,7 @@ def _facts_table(title: str, facts: dict[str, str], long_facts: dict[str, str]) 
     half = (len(short) + 1) // 2
     rows = [left + (short[half + i :] or [[]])[0] for i, left in enumerate(short[:half])]
     rows += [[f"{label}:", Spanning.of(value.split(" "))] for label, value in long.items()]
-    return Table(None, rows or [[""]], "lrlr", stretching=(1, 3), title=title)
+    return TextTable(None, rows or [[""]], "lrlr", stretching=(1, 3), title=title)
 
 
 def _terms_to_show(columns: list[_Column]) -> tuple[list[list[_Column]], list[str]]:
@@ -142,7 +142,7 @@ def _estimates(mean: float, sd: float, lower: float, upper: float, width: int) -
     return [centre, cells.estimate(sd, sd), *ends]
 
 
-def _coefficient_table(terms: list[list[_Column]], alpha: float) -> Table:
+def _coefficient_table(terms: list[list[_Column]], alpha: float) -> TextTable:
     # Short names leave room for more digits. The sd and the probabilities take 29 characters.
     longest = max((display_width(c.name) + 2 for term in terms for c in term), default=0)
     width = max(cells.NUMBER_WIDTH, (MOST_WIDTH - longest - 29) // 3 - 1)
@@ -163,18 +163,18 @@ def _coefficient_table(terms: list[list[_Column]], alpha: float) -> Table:
             rows += [[INDENT + column.name, "", "", *estimates(column)] for column in term]
         else:
             rows += [[column.name, *probs, *estimates(column)] for column in term]
-    return Table(["", "prior", "PIP", "mean", "sd", *_interval_labels(alpha), "P(>0)"], rows)
+    return TextTable(["", "prior", "PIP", "mean", "sd", *_interval_labels(alpha), "P(>0)"], rows)
 
 
-def _effect_table(effect: pd.DataFrame, alpha: float) -> Table:
+def _effect_table(effect: pd.DataFrame, alpha: float) -> TextTable:
     rows = [
         [words(label), *_estimates(mean, sd, lower, upper, cells.NUMBER_WIDTH + 3)]
         for label, mean, sd, lower, upper in _rows(effect, ["mean", "sd", "ci_lower", "ci_upper"])
     ]
-    return Table(["Treatment effect", "mean", "sd", *_interval_labels(alpha)], rows)
+    return TextTable(["Treatment effect", "mean", "sd", *_interval_labels(alpha)], rows)
 
 
-def _selected_table(selected: pd.DataFrame) -> Table:
+def _selected_table(selected: pd.DataFrame) -> TextTable:
     models = _rows(selected, ["exact", "terms"])
     header = ["Selected models", *(label + ("" if exact else "*") for label, exact, _ in models)]
     # Terms that the same models hold share a row, which keeps the table short.
@@ -193,10 +193,10 @@ def _selected_table(selected: pd.DataFrame) -> Table:
         ["AIC:", *(fixed(value, 1) for value in selected["aic"].tolist())],
         ["BIC:", *(fixed(value, 1) for value in selected["bic"].tolist())],
     ]
-    return Table(header, rows)
+    return TextTable(header, rows)
 
 
-def _top_table(top: pd.DataFrame) -> Table:
+def _top_table(top: pd.DataFrame) -> TextTable:
     models = _rows(top, ["terms", "size", "prob", "log_bayes_factor", "rsquared"])
     models = models[:_MOST_TOP_MODELS]
     share = sum(model[3] for model in models)
@@ -214,7 +214,7 @@ def _top_table(top: pd.DataFrame) -> Table:
         numbers = [cells.model_probability(prob), _plain(log_bayes_factor, 2), _plain(rsquared)]
         rows.append([str(rank), own, f"{size:.0f}", *numbers])
     header = ["", words(heading), "size", "prob", "log BF", "R-sq."]
-    return Table(header, rows, "llrrrr", stretching=(1,))
+    return TextTable(header, rows, "llrrrr", stretching=(1,))
 
 
 def _cell(value: Any) -> str:
@@ -225,7 +225,7 @@ def _cell(value: Any) -> str:
     return "" if value is None or value is pd.NA else words(value)
 
 
-def _labelled_tables(frame: pd.DataFrame) -> list[Table]:
+def _labelled_tables(frame: pd.DataFrame) -> list[TextTable]:
     stubs = ["" if frame.index.name is None else str(frame.index.name), *map(str, frame.index)]
     room = MOST_WIDTH - max(map(display_width, stubs))
     groups: list[list[tuple[list[str], str]]] = [[]]
@@ -244,5 +244,5 @@ def _labelled_tables(frame: pd.DataFrame) -> list[Table]:
     tables = []
     for group in groups:
         header, *rows = zip(stubs, *(column for column, _ in group), strict=True)
-        tables.append(Table(header, rows, "l" + "".join(align for _, align in group)))
+        tables.append(TextTable(header, rows, "l" + "".join(align for _, align in group)))
     return tables

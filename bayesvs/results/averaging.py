@@ -11,24 +11,24 @@ from bayesvs.exceptions import DataError
 from bayesvs.priors import Prior
 from bayesvs.results import jointness
 from bayesvs.results.coefficients import Coefficients
-from bayesvs.results.fit import Fit
 from bayesvs.results.loo import leave_one_out
 from bayesvs.results.prediction import Prediction
-from bayesvs.results.selected import SelectedModel, least_squares_table, model_table
+from bayesvs.results.selected_model import SelectedModel, least_squares_table, model_table
+from bayesvs.results.solution import Solution
 
 Estimator = Literal["bma", "hpm", "median"]
 
 
 class ModelAverage:
-    """Puts labels on the arrays of a `Fit`."""
+    """Puts labels on the arrays of a `Solution`."""
 
-    def __init__(self, model: Any, fit: Fit) -> None:
+    def __init__(self, model: Any, fit: Solution) -> None:
         self.model, self.prior, self.model_prior = model, fit.prior, fit.model_prior
-        self._fit = fit
+        self._solution = fit
         self._problem, self._posterior, self._design = fit.problem, fit.posterior, fit.design
 
     def __reduce__(self) -> tuple:
-        return type(self), (self.model, self._fit)
+        return type(self), (self.model, self._solution)
 
     # How it was fitted
 
@@ -50,7 +50,9 @@ class ModelAverage:
     @property
     def seed(self) -> int | None:
         """The `rng` that repeats a fit in which anything was sampled."""
-        return self._posterior.run.seed if self._posterior.run else self._fit.problem.tuning_seed
+        return (
+            self._posterior.run.seed if self._posterior.run else self._solution.problem.tuning_seed
+        )
 
     @property
     def sweeps(self) -> int:
@@ -78,7 +80,7 @@ class ModelAverage:
     @property
     def treatment_probs(self) -> pd.Series | None:
         """With ``treatment=``, each control's inclusion probability for the treatment itself."""
-        if (probs := self._fit.treatment_probs) is None:
+        if (probs := self._solution.treatment_probs) is None:
             return None
         return pd.Series(probs.copy(), list(self._design.candidates), name="treatment_prob")
 
@@ -92,7 +94,7 @@ class ModelAverage:
     @property
     def prior_inclusion_probs(self) -> pd.Series:
         """The same under the model prior, renormalised over the allowed models."""
-        return self._by_term(self._fit.prior_summary.inclusion, "prior_prob")
+        return self._by_term(self._solution.prior_summary.inclusion, "prior_prob")
 
     @property
     def inclusion_mcse(self) -> pd.Series:
@@ -108,7 +110,7 @@ class ModelAverage:
     @property
     def prior_size_probs(self) -> pd.Series:
         """The prior probability of each number of candidate terms."""
-        return self._by_size(self._fit.prior_summary.size_probs)
+        return self._by_size(self._solution.prior_summary.size_probs)
 
     @property
     def expected_size(self) -> float:
@@ -124,7 +126,7 @@ class ModelAverage:
     def joint_inclusion_probs(self) -> pd.DataFrame:
         """The posterior probability that both of two terms are in the model."""
         terms, candidates = list(self._design.terms), list(self._design.candidates)
-        joint = pd.DataFrame(self._fit.joint, terms, terms)
+        joint = pd.DataFrame(self._solution.joint, terms, terms)
         return joint.reindex(index=candidates, columns=candidates, fill_value=0.0).copy()
 
     def jointness(self, by: str = "doppelhofer_weeks") -> pd.DataFrame:
@@ -145,40 +147,48 @@ class ModelAverage:
     @property
     def params(self) -> pd.Series:
         """The posterior means of the coefficients, averaged over all models."""
-        return pd.Series(self._fit.coefficients.mean_and_sd[0].copy(), self._fit.coefficients.names)
+        return pd.Series(
+            self._solution.coefficients.mean_and_sd[0].copy(), self._solution.coefficients.names
+        )
 
     @property
     def bse(self) -> pd.Series:
         """Their posterior sds, which include the uncertainty about the model."""
-        return pd.Series(self._fit.coefficients.mean_and_sd[1].copy(), self._fit.coefficients.names)
+        return pd.Series(
+            self._solution.coefficients.mean_and_sd[1].copy(), self._solution.coefficients.names
+        )
 
     @property
     def scale(self) -> float:
         """The posterior mean of the error variance."""
-        return float(self._fit.coefficients.moments.sigma2)
+        return float(self._solution.coefficients.moments.sigma2)
 
     def cov_params(self) -> pd.DataFrame:
         """The posterior covariance of the coefficients."""
-        names = self._fit.coefficients.names
-        return pd.DataFrame(self._fit.coefficients.cov(), names, names)
+        names = self._solution.coefficients.names
+        return pd.DataFrame(self._solution.coefficients.cov(), names, names)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Equal-tailed credible intervals, with the spike at zero counted."""
-        return pd.DataFrame(self._fit.intervals(alpha)[:2].T.copy(), self._fit.coefficients.names)
+        return pd.DataFrame(
+            self._solution.intervals(alpha)[:2].T.copy(), self._solution.coefficients.names
+        )
 
     @property
     def sign_probs(self) -> pd.Series:
         """The probability that each coefficient is positive, given that its term is included."""
         return pd.Series(
-            self._fit.intervals()[2].copy(), self._fit.coefficients.names, name="sign_prob"
+            self._solution.intervals()[2].copy(),
+            self._solution.coefficients.names,
+            name="sign_prob",
         )
 
     def sample(self, size: int = 1000, rng: Any = None, sigma2: bool = False) -> pd.DataFrame:
         """Posterior draws of the coefficients and, with `sigma2`, of the error variance."""
         check_count("size", size)
         check_choice("sigma2", sigma2, (True, False))
-        moments = self._fit.coefficients.moments
-        coefficients = Coefficients(self._design, moments, self._fit.whole_mixture)
+        moments = self._solution.coefficients.moments
+        coefficients = Coefficients(self._design, moments, self._solution.whole_mixture)
         draws, variances = coefficients.draw(size, np.random.default_rng(seed_from(rng)))
         frame = pd.DataFrame(draws, columns=coefficients.names)
         if sigma2:
@@ -190,34 +200,34 @@ class ModelAverage:
     @property
     def hpm(self) -> SelectedModel:
         """The highest posterior model."""
-        return self._fit.selection.highest
+        return self._solution.selection.highest
 
     @property
     def median_model(self) -> SelectedModel:
         """The terms with an inclusion probability of at least one half."""
-        return self._fit.selection.median
+        return self._solution.selection.median
 
     @property
     def aic_model(self) -> SelectedModel:
         """The allowed model with the lowest AIC."""
-        return self._fit.selection.lowest_aic
+        return self._solution.selection.lowest_aic
 
     @property
     def bic_model(self) -> SelectedModel:
         """The allowed model with the lowest BIC."""
-        return self._fit.selection.lowest_bic
+        return self._solution.selection.lowest_bic
 
     def zcut_model(self, alpha: float = 0.10) -> SelectedModel:
         """The terms whose rescaled posterior mean is at least the normal 1 - alpha/2 quantile."""
-        return self._fit.selection.zcut(self._fit.coefficients.moments.mean, alpha)
+        return self._solution.selection.zcut(self._solution.coefficients.moments.mean, alpha)
 
     def submodel(self, terms: Iterable[str] | str) -> SelectedModel:
         """The model with these candidate terms: a list, or text such as ``"a + b"``."""
-        return self._fit.selection.named(terms)
+        return self._solution.selection.named(terms)
 
     def top_models(self, n: int = 10) -> pd.DataFrame:
         """The most probable models. ``attrs["share"]`` is the share of the posterior they hold."""
-        table = model_table(self._problem, self._posterior, self._fit.top(n))
+        table = model_table(self._problem, self._posterior, self._solution.top(n))
         columns = "terms", "size", "prob", "log_bayes_factor", "rsquared", "aic", "bic"
         frame = pd.DataFrame({name: table[name] for name in columns})
         frame.attrs["share"] = float(np.minimum(table["prob"].sum(), 1.0))
@@ -228,7 +238,7 @@ class ModelAverage:
 
         ``attrs["exact"]`` says whether they are proven best, or the best that were found.
         """
-        found, design = self._fit.selection.thorough_subsets, self._design
+        found, design = self._solution.selection.thorough_subsets, self._design
         order = np.lexsort((found.shares, found.sizes))
         firsts = order[np.unique(found.sizes[order], return_index=True)[1]]
         table = least_squares_table(design, found.models[firsts[1:]])
@@ -282,7 +292,7 @@ class ModelAverage:
             precisions = (
                 np.ones(len(exog)) if weights is None else variables.encoder.weights(rows, weights)
             )
-        return Prediction(self._fit.estimator(estimator), exog, index, precisions)
+        return Prediction(self._solution.estimator(estimator), exog, index, precisions)
 
     def log_score(self, new: Any, weights: Any = None, estimator: Estimator = "bma") -> float:
         """The mean log predictive density of the complete rows of `new`. Higher is better."""
@@ -302,7 +312,7 @@ class ModelAverage:
             ``residual``, the mean squared error ``mse``, and its place ``pit`` in the
             distribution. They are NaN for a row that alone decides a coefficient.
         """
-        return leave_one_out(self._design, self._fit.loo_mixture())
+        return leave_one_out(self._design, self._solution.loo_mixture())
 
     def _by_term(self, values: np.ndarray, name: str, idle: float = 0.0) -> pd.Series:
         design = self._design

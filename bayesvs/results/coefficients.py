@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.arguments import check_alpha
-from bayesvs.design.design import Design, Points
-from bayesvs.engines.mixture import Mixture, Moments
-from bayesvs.engines.quantiles import TMixtures
+from bayesvs.design.design import Design, LinearFunctions
+from bayesvs.search.mixture import Mixture, Moments
+from bayesvs.search.quantiles import TMixtures
 
 # A variance this small beside the terms that it is the difference of has too few digits left.
 _CANCELLED = 1e-9
@@ -38,11 +38,11 @@ class Coefficients:
     def mixture(self) -> Mixture:
         return self._mixture() if callable(self._mixture) else self._mixture
 
-    def mean(self, points: Points) -> np.ndarray:
+    def mean(self, points: LinearFunctions) -> np.ndarray:
         return points.base + points.slopes @ self.moments.mean
 
     @np.errstate(over="ignore", invalid="ignore")
-    def variance(self, points: Points) -> np.ndarray:
+    def variance(self, points: LinearFunctions) -> np.ndarray:
         slopes, cov = self._on_support(points)
         variance = np.einsum("ij,ij->i", slopes @ cov, slopes)
         variance += self.moments.sigma2 * points.leverage
@@ -52,7 +52,7 @@ class Coefficients:
             variance[rows] = self.law(points.take(rows)).moments()[1]
         return variance
 
-    def law(self, points: Points, noise: np.ndarray | float = 0.0) -> TMixtures:
+    def law(self, points: LinearFunctions, noise: np.ndarray | float = 0.0) -> TMixtures:
         """The mixture at each point, with `noise` times sigma^2 added to its variance."""
         mixture = self.mixture
         centres, variances = mixture.project(points)
@@ -61,7 +61,9 @@ class Coefficients:
         # A point that no column of a model reaches is known exactly in that model.
         return TMixtures(weights, centres, np.maximum(scales, 1e-100), mixture.dof)
 
-    def laws(self, points: Points, noise: np.ndarray) -> Iterator[tuple[np.ndarray, TMixtures]]:
+    def laws(
+        self, points: LinearFunctions, noise: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, TMixtures]]:
         """The matched mixtures of the points that are not missing, a few rows at a time."""
         mean, variance = self.mean(points), self.variance(points) + noise * self.moments.sigma2
         for rows in self._chunks(np.flatnonzero(np.isfinite(variance) & (variance > 0))):
@@ -145,7 +147,7 @@ class Coefficients:
         draws[:, design.flat.columns] = flat.base + betas @ flat.slopes.T + noise @ flat.flat.T
         return draws, sigma2
 
-    def _on_support(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
+    def _on_support(self, points: LinearFunctions) -> tuple[np.ndarray, np.ndarray]:
         support, cov = self.moments.support, self.moments.cov
         if self.design.n_columns <= _COLUMNS_AT_ONCE and len(support) == self.design.n_columns:
             return points.slopes, cov

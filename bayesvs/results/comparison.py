@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesvs import priors
-from bayesvs.results.content import describe
 from bayesvs.results.results import BayesVarSelResults
-from bayesvs.results.selected import SelectedModel
+from bayesvs.results.selected_model import SelectedModel
+from bayesvs.results.summary_facts import describe
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

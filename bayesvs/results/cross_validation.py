@@ -6,19 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesvs.design.variables import Variables
-from bayesvs.engines.workers import Workers
+from bayesvs.data.variables import Variables
 from bayesvs.exceptions import DataError
-from bayesvs.results.fit import Fit
 from bayesvs.results.full_model import full_model
 from bayesvs.results.prediction import Prediction
+from bayesvs.results.solution import Solution
+from bayesvs.search.workers import Workers
 
 ESTIMATORS = ("bma", "hpm", "median", "full")
 
 
 def cross_validate(
     variables: Variables,
-    fit_to: Callable[[Variables], Fit],
+    fit_to: Callable[[Variables], Solution],
     folds: int,
     seed: int,
     workers: Workers,

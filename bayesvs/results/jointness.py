@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesvs.engines import bits
-from bayesvs.engines.posterior import Posterior, Run
+from bayesvs.search import bits
+from bayesvs.search.posterior import Posterior, Run
 
 MEASURES = ("doppelhofer_weeks", "ley_steel")
 MAX_TERMS = 5000

@@ -5,8 +5,8 @@ import pandas as pd
 from scipy import special
 
 from bayesvs.design.design import Design
-from bayesvs.engines.mixture import Mixture
-from bayesvs.engines.quantiles import t_cdf, t_log_pdf
+from bayesvs.search.mixture import Mixture
+from bayesvs.search.quantiles import t_cdf, t_log_pdf
 
 
 def leave_one_out(design: Design, mixture: Mixture) -> pd.DataFrame:

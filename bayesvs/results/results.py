@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.arguments import check_choice
-from bayesvs.design.reading.names import match_term
-from bayesvs.engines import bits
-from bayesvs.engines.least_squares import fit_models
-from bayesvs.exceptions import listing
+from bayesvs.exceptions import quoted
+from bayesvs.formula.names import match_term
+from bayesvs.linear.least_squares import fit_models
 from bayesvs.results import jointness, saving
 from bayesvs.results.averaging import ModelAverage
-from bayesvs.results.content import coefficient_table, fit_content
+from bayesvs.results.summary_facts import coefficient_table, fit_content
+from bayesvs.search import bits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,22 +49,22 @@ class BayesVarSelResults(ModelAverage):
         """The report, as a statsmodels ``Summary``: print it, or call ``as_latex()`` and so on."""
         from bayesvs.report.summary import fit_summary
 
-        return fit_summary(fit_content(self._fit, alpha))
+        return fit_summary(fit_content(self._solution, alpha))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The summary's main table, with a row for every coefficient."""
-        return coefficient_table(self._fit, alpha).drop(columns="role")
+        return coefficient_table(self._solution, alpha).drop(columns="role")
 
     def save(self, path: str | PathLike) -> None:
         """Write the results, with the rows in use, to a file that `bayesvs.load` opens."""
-        saving.save(self._fit, self.model.formula, path)
+        saving.save(self._solution, self.model.formula, path)
 
     def plot_inclusion(self, ax: "Axes | None" = None) -> "Figure":
         """Sorted inclusion probabilities, coloured by the coefficient's sign."""
         from bayesvs.report import plots
 
         design = self._design
-        means = self._fit.coefficients.moments.mean
+        means = self._solution.coefficients.moments.mean
         signs = np.sign(means[design.starts[:-1]]) * (design.widths == 1)
         probs = self.inclusion_probs
         return plots.inclusion(probs, self.prior_inclusion_probs, self._by_term(signs, "sign"), ax)
@@ -73,7 +73,7 @@ class BayesVarSelResults(ModelAverage):
         """The terms of the `n` most probable models, each model as wide as it is probable."""
         from bayesvs.report import plots
 
-        design, models = self._design, self._fit.top(n)
+        design, models = self._design, self._solution.top(n)
         probs = np.exp(self._problem.log_probs(self._posterior, models)[0])
         if np.isnan(probs).any():
             raise ValueError("The posterior is too diffuse for a map of single models.")
@@ -89,7 +89,7 @@ class BayesVarSelResults(ModelAverage):
         """A coefficient's posterior density, with its spike at zero."""
         from bayesvs.report import plots
 
-        coefficients, name = self._fit.coefficients, self._column_name(name)
+        coefficients, name = self._solution.coefficients, self._column_name(name)
         column = coefficients.names.get_loc(name)
         mean, sd = coefficients.mean_and_sd[:, column]
         spike, density = 1.0, pd.Series([0.0, 0.0], [-1.0, 1.0])
@@ -99,7 +99,7 @@ class BayesVarSelResults(ModelAverage):
             grid = np.linspace(low, high, 300)
             pdf = np.exp(law.take(np.zeros(len(grid), int)).log_pdf(grid))
             spike, density = 1 - prob, pd.Series(prob * pdf, grid)
-        lower, upper = self._fit.intervals()[:2, column]
+        lower, upper = self._solution.intervals()[:2, column]
         return plots.coefficient(name, density, spike, mean, (lower, upper), ax)
 
     def plot_size(self, ax: "Axes | None" = None) -> "Figure":
@@ -115,8 +115,8 @@ class BayesVarSelResults(ModelAverage):
         from bayesvs.report import plots
 
         check_choice("measure", measure, jointness.MEASURES)
-        order = self._fit.selection.ranking
-        joint, label = self._fit.joint[np.ix_(order, order)], "Doppelhofer-Weeks"
+        order = self._solution.selection.ranking
+        joint, label = self._solution.joint[np.ix_(order, order)], "Doppelhofer-Weeks"
         values = jointness.measures(joint, self._posterior.run)[measure]
         if measure == "ley_steel":
             with np.errstate(divide="ignore"):
@@ -142,5 +142,5 @@ class BayesVarSelResults(ModelAverage):
             return name
         columns = [variables.column_names[column] for column in terms[name].columns]
         if len(columns) != 1:
-            raise ValueError(f"name must be one of the term's columns: {listing(columns)}.")
+            raise ValueError(f"name must be one of the term's columns: {quoted(columns)}.")
         return columns[0]

@@ -12,24 +12,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesvs.design.reading.encoder import encoder_from_plain
-from bayesvs.design.reading.plain import from_plain, is_data, to_plain
+from bayesvs.data.encoder import encoder_from_plain
+from bayesvs.data.storable import from_plain, is_data, to_plain
+from bayesvs.data.variables import Term, Variables
 from bayesvs.design.standardize import standardize
-from bayesvs.design.variables import Term, Variables
-from bayesvs.engines.mixture import Moments
-from bayesvs.engines.posterior import Posterior, Run, Sample
-from bayesvs.engines.problem import Problem
-from bayesvs.engines.workers import Workers
 from bayesvs.exceptions import DataError
+from bayesvs.linear.problem import Problem
 from bayesvs.priors import ModelPrior, Prior
 from bayesvs.priors.models import ModelWeights
-from bayesvs.results.fit import Fit
+from bayesvs.results.solution import Solution
+from bayesvs.search.mixture import Moments
+from bayesvs.search.posterior import Posterior, Run, Sample
+from bayesvs.search.workers import Workers
 
 FORMAT = 1
 _PARTS = {"sample": Sample, "moments": Moments, "run": Run}
 
 
-def save(fit: Fit, formula: str | None, path: str | PathLike) -> None:
+def save(fit: Solution, formula: str | None, path: str | PathLike) -> None:
     _check_path(path)
     variables, problem, posterior = fit.design.variables, fit.problem, dict(vars(fit.posterior))
     posterior |= {name: posterior[name] and posterior[name]._asdict() for name in _PARTS}
@@ -68,7 +68,7 @@ def save(fit: Fit, formula: str | None, path: str | PathLike) -> None:
         np.savez(file, content=np.frombuffer(text.encode(), dtype=np.uint8), **arrays)
 
 
-def read(path: str | PathLike) -> tuple[Fit, str | None]:
+def read(path: str | PathLike) -> tuple[Solution, str | None]:
     """The fit and the formula that `save` wrote."""
     _check_path(path)
     try:
@@ -104,7 +104,7 @@ def read(path: str | PathLike) -> tuple[Fit, str | None]:
         content["max_size"],
         content.get("tuning_seed"),
     )
-    fit = Fit(
+    fit = Solution(
         prior=_prior(content["prior"], Prior),
         model_prior=content["model_prior"] and _prior(content["model_prior"], ModelPrior),
         problem=problem,

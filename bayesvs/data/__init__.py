@@ -1,0 +1,1 @@
+"""From frames and arrays to `Variables`, and from new data to the fitted columns."""

@@ -1,0 +1,187 @@
+"""From variables to columns: the contrasts that patsy would pick, applied with NumPy."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import patsy
+from patsy.contrasts import code_contrast_matrix
+from patsy.redundancy import pick_contrasts_for_term
+
+from bayesvs.arguments import MAX_COLUMNS
+from bayesvs.data.columns import Factor, Level, Values
+from bayesvs.exceptions import DataError, FormulaError, quoted
+
+
+class Part(NamedTuple):
+    """One variable's share in a block of columns.
+
+    Attributes
+    ----------
+    variable : int
+        Its position among the variables.
+    contrast : ndarray or None
+        None for numbers. For a factor, a matrix with a row for each level; or, as dummies need
+        no matrix, a vector of the levels that get one.
+    """
+
+    variable: int
+    width: int
+    contrast: np.ndarray | None
+
+
+# All products of one column from each part, the first part varying fastest. No parts: ones.
+Block = list[Part]
+
+
+def check_column_count(count: int, widest: str | None = None) -> None:
+    if count > MAX_COLUMNS:
+        cause = f" The widest term is {widest!r}." if widest else ""
+        raise DataError(
+            f"The model would have at least {count:,} columns, and the limit is {MAX_COLUMNS:,}."
+            f"{cause} Use fewer variables or interactions, or merge rare levels."
+        )
+
+
+def code_terms(
+    terms: Sequence[tuple[int, ...]], values: Sequence[Values], labels: Sequence[str]
+) -> list[tuple[list[Block], list[str]]]:
+    """The blocks and column names of each term, given as the positions of its variables."""
+    is_factor = [isinstance(value, Factor) for value in values]
+    sizes = [
+        len(value.levels) if isinstance(value, Factor) else math.prod(value.shape[1:])
+        for value in values
+    ]
+
+    def check(widths: list[int], count: int) -> None:
+        if count > MAX_COLUMNS:
+            widest = terms[widths.index(max(widths))]
+            # The intercept is not counted.
+            check_column_count(count - (() in terms), ":".join(labels[v] for v in widest))
+
+    # Two lower bounds come first, because picking contrasts is exponential in a term's factors.
+    cells = [math.prod(max(sizes[v], 1 + is_factor[v]) for v in term) for term in terms]
+    check(cells, max(cells, default=0))
+    fewest = [math.prod(sizes[v] - is_factor[v] for v in term) for term in terms]
+    check(fewest, sum(fewest))
+
+    # As in patsy, terms with the same numeric variables share out the factors' contrasts.
+    has_factors = any(is_factor)
+    spanned: dict[frozenset[int], set[object]] = defaultdict(set)
+    choices: list[list[dict[int, bool]]] = [[{}]] * len(terms)
+    for position in sorted(range(len(terms)), key=lambda position: len(terms[position])):
+        term = terms[position]
+        numeric = frozenset(v for v in term if not is_factor[v])
+        if has_factors:
+            choices[position] = pick_contrasts_for_term(patsy.Term(term), numeric, spanned[numeric])
+    layouts = [
+        [[(v, full.get(v, True)) for v in term if v in full or not is_factor[v]] for full in choice]
+        for term, choice in zip(terms, choices, strict=True)
+    ]
+    widths = [
+        sum(math.prod(sizes[v] - (not full) for v, full in block) for block in layout)
+        for layout in layouts
+    ]
+    check(widths, sum(widths))
+
+    parts: dict[tuple[int, bool], tuple[Part, list[str]]] = {}
+    coded = []
+    for layout in layouts:
+        names: list[str] = []
+        for block in layout:
+            for v, full in block:
+                if (v, full) not in parts:
+                    parts[v, full] = _code_variable(v, values[v], labels[v], full)
+            combinations = itertools.product(*(parts[key][1] for key in reversed(block)))
+            names.extend(":".join(reversed(combination)) for combination in combinations)
+        coded.append(([[parts[key][0] for key in block] for block in layout], names))
+    return coded
+
+
+def _code_variable(variable: int, value: Values, label: str, full: bool) -> tuple[Part, list[str]]:
+    if not isinstance(value, Factor):
+        width = math.prod(value.shape[1:])
+        names = [label] if value.ndim == 1 else [f"{label}[{i}]" for i in range(width)]
+        return Part(variable, width, None), names
+    levels, contrast = value.levels, value.contrast
+    is_treatment = contrast is None or contrast is patsy.Treatment
+    if is_treatment or isinstance(contrast, patsy.Treatment) or len(levels) == 1:
+        base = _base_level(levels, getattr(contrast, "reference", None), label)
+        kept = [position for position in range(len(levels)) if full or position != base]
+        names = [f"{label}[{'' if full else 'T.'}{levels[position]}]" for position in kept]
+        return Part(variable, len(kept), np.array(kept, np.int64)), names
+    try:
+        coded = code_contrast_matrix(full, levels, contrast)
+        matrix = np.array(coded.matrix, float)
+        if len(matrix) != len(levels) or not np.isfinite(matrix).all():
+            raise ValueError(f"it needs a finite row for each of {len(levels)} levels")
+    except Exception as error:
+        raise FormulaError(
+            f"The contrast in {label!r} cannot be used: {error}. Use Treatment, Sum, Helmert, "
+            "Diff, Poly or a matrix; to order the levels, pass levels=."
+        ) from None
+    names = [label + suffix for suffix in coded.column_suffixes]
+    return Part(variable, len(names), matrix), names
+
+
+def _base_level(levels: list[Level], reference: object, label: str) -> int:
+    if reference is None:
+        return 0
+    if isinstance(reference, Level | np.generic) and reference in levels:
+        return levels.index(reference)  # type: ignore[arg-type]
+    # patsy's position, but not where it could be a level whose rows are all gone.
+    are_text = all(isinstance(level, str) for level in levels)
+    if isinstance(reference, int) and -len(levels) <= reference < (len(levels) if are_text else 1):
+        return reference % len(levels)
+    raise unknown_reference(reference, levels, label)
+
+
+def unknown_reference(reference: object, levels: list[Level], label: str) -> FormulaError:
+    return FormulaError(
+        f"The reference level {reference!r} of {label!r} is in none of the rows in use. Choose "
+        f"one of {quoted(levels)}."
+    )
+
+
+def fill_columns(blocks: Sequence[Block], values: Sequence[Values], n_rows: int) -> np.ndarray:
+    """The blocks' columns side by side, in Fortran order, so that each is written in one sweep."""
+    widths = [math.prod(part.width for part in block) for block in blocks]
+    exog = np.zeros((n_rows, sum(widths)), order="F")
+    stop = 0
+    for block, width in zip(blocks, widths, strict=True):
+        start, stop = stop, stop + width
+        if width:
+            _fill_block(exog[:, start:stop], block, values)
+    return exog
+
+
+def _fill_block(out: np.ndarray, block: Block, values: Sequence[Values]) -> None:
+    # Dummies are zero but for one column in each row, so they only say where the rest goes.
+    offsets, is_lit = None, np.True_
+    dense: list[list[tuple[int, np.ndarray]]] = []
+    stride = 1
+    for variable, width, contrast in block:
+        value = values[variable]
+        if isinstance(value, Factor) and contrast is not None and contrast.ndim == 1:
+            column_of_level = np.full(len(value.levels) + 1, -1)
+            column_of_level[contrast] = np.arange(width)
+            columns = column_of_level[value.codes]
+            offsets = stride * columns + (0 if offsets is None else offsets)
+            is_lit = is_lit & (columns >= 0)
+        else:
+            matrix = np.asarray(contrast)[value.codes] if isinstance(value, Factor) else value
+            matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+            dense.append([(stride * j, matrix[:, j]) for j in range(width)])
+        stride *= width
+    rows = slice(None) if offsets is None else np.flatnonzero(is_lit)
+    first = 0 if offsets is None else offsets[rows]
+    for combination in itertools.product(*dense):
+        product = combination[0][1] if combination else None
+        for _, column in combination[1:]:
+            with np.errstate(over="ignore", invalid="ignore"):
+                product = product * column
+        shift = sum(offset for offset, _ in combination)
+        out[rows, first + shift] = 1.0 if product is None else product[rows]

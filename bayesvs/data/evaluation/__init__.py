@@ -1,0 +1,1 @@
+"""The values of a formula's expressions, and what they learn from the fitted rows."""

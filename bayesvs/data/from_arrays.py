@@ -1,0 +1,176 @@
+"""A response and a matrix in, `Variables` out."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesvs.arguments import MAX_COLUMNS
+from bayesvs.data.assemble import assemble
+from bayesvs.data.coding import check_column_count
+from bayesvs.data.encoder import ArrayLayout, is_ones
+from bayesvs.data.rows import weights_columns
+from bayesvs.data.table import Table, as_array, as_table, as_vector, has_named_columns
+from bayesvs.data.variables import INTERCEPT, Variables
+from bayesvs.exceptions import DataError, FormulaError, quoted
+from bayesvs.formula.names import match_term
+from bayesvs.formula.syntax import column_node
+
+
+def read_arrays(
+    endog: Any,
+    exog: Any,
+    *,
+    always: Any = None,
+    treatment: str | int | None = None,
+    weights: Any = None,
+    missing: str = "drop",
+    intercept: bool = True,
+) -> Variables:
+    """Read a response and its predictors, each column of which is a term.
+
+    Parameters
+    ----------
+    endog, exog : array_like
+        Arrays, lists, or pandas or polars objects. Two pandas objects are matched by label.
+    always : str, int or list of them, optional
+        Columns that every model holds, by name or by position in `exog`.
+    treatment : str or int, optional
+        One more such column, placed last.
+    weights : str or array_like, optional
+        Precision weights, or the column of `exog` that holds them.
+    missing : {"drop", "raise"}
+    intercept : bool
+        Whether to add an intercept. A column of ones in `exog` is the intercept either way.
+
+    Returns
+    -------
+    Variables
+
+    Raises
+    ------
+    FormulaError, DataError
+
+    Examples
+    --------
+    >>> exog = [[2, 1, 0], [4, 1, 1], [3, 1, 1], [7, 1, 0]]
+    >>> read_arrays([1, 3, 2, 5], exog, always=2).column_names
+    ('Intercept', 'x2', 'x1')
+    """
+    if isinstance(endog, str):
+        raise DataError(
+            "endog must hold the response's values. For a formula, use "
+            "BayesVarSel.from_formula(formula, data)."
+        )
+    table, had_names = _exog_table(exog, endog)
+    _check_width(len(table.names))
+    weighting = set(weights_columns(weights, table)) if isinstance(weights, str) else set()
+    ones = _find_ones(table, weighting)
+    if not had_names:
+        defaults = [f"x{i + 1}" for i in range(len(table.names) - (ones is not None))]
+        if ones is not None:
+            defaults.insert(ones, INTERCEPT)
+        table = table.renamed(defaults)
+    names = [name for i, name in enumerate(table.names) if i != ones and name not in weighting]
+    response = _response_name(endog, table)
+    table.add(response, endog, "endog")
+    if len(endog) != len(table):
+        raise DataError(
+            f"endog has {len(endog):,} values but exog has {len(table):,} rows. Select the same "
+            "rows of both."
+        )
+
+    known = dict.fromkeys(names)
+    fixed = _pick(always, "always", table, known, ones)
+    treated = _pick(treatment, "treatment", table, known, ones)
+    if treatment is not None and len(treated) != 1:
+        given = quoted(treated) or "the intercept"
+        raise FormulaError(f"treatment must be one term, not {given}. Put the others in always.")
+    return assemble(
+        table,
+        column_node(response),
+        [(column_node(name),) for name in known if name not in fixed and name not in treated],
+        intercept=bool(intercept) or ones is not None,
+        always=[(column_node(name),) for name in fixed if name not in treated],
+        treatment=next(((column_node(name),) for name in treated), None),
+        weights=weights,
+        missing=missing,
+        layout=ArrayLayout(names, ones, had_names),
+    )
+
+
+def _check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS + 1:  # One may be the intercept.
+        check_column_count(columns)
+
+
+def _exog_table(exog: Any, endog: Any) -> tuple[Table, bool]:
+    """The predictors, and whether they came with names."""
+    if isinstance(exog, pd.Series):
+        table, had_names = as_table(exog.to_frame(), "exog"), exog.name is not None
+    elif has_named_columns(exog):
+        table, had_names = as_table(exog, "exog"), True
+    elif hasattr(exog, "to_frame") and getattr(exog, "name", None):
+        table, had_names = as_table(exog.to_frame(), "exog"), True
+    else:
+        array = as_array(exog, "exog")
+        if array.ndim not in (1, 2):
+            given = f"shape {array.shape}" if array.ndim else type(exog).__name__
+            raise DataError(f"exog must be a table with a column for each predictor, not {given}.")
+        array = array[:, None] if array.ndim == 1 else array
+        _check_width(array.shape[1])
+        table, had_names = Table(array, range(array.shape[1]), len(array)), False
+    is_labelled = isinstance(endog, pd.Series | pd.DataFrame) and len(endog) == len(table)
+    if is_labelled and not table.has_labelled_rows:
+        table.index, table.has_labelled_rows = endog.index, True
+    return table, had_names
+
+
+def _find_ones(table: Table, weighting: set[str]) -> int | None:
+    """The position of the intercept's column; among several, the one that is named as such."""
+    found = [
+        position
+        for position, name in enumerate(table.names)
+        if name not in weighting and len(table) > 1 and is_ones(table.at(position))
+    ]
+    return min(found, key=lambda i: table.names[i] not in ("const", INTERCEPT), default=None)
+
+
+def _response_name(endog: Any, table: Table) -> str:
+    as_vector(endog, "endog")
+    name = endog.columns[0] if hasattr(endog, "columns") else getattr(endog, "name", None)
+    if not isinstance(name, str) or not name:
+        name = "y"
+        while name in table:
+            name += "_"
+    elif name in table:
+        raise DataError(
+            f"The response {name!r} is also a column of exog. Use exog.drop(columns={name!r}), "
+            "or rename one of them if they differ."
+        )
+    return name
+
+
+def _pick(
+    given: Any, argument: str, table: Table, known: dict[str, None], ones: int | None
+) -> dict[str, None]:
+    """The names of some columns, other than the ones. A label wins over a position."""
+    if given is None:
+        return {}
+    if isinstance(given, str) and given not in known:
+        given = [part.strip() for part in given.split("+")]
+    intercept_names = {INTERCEPT, *([] if ones is None else [table.names[ones]])}
+    picked = []
+    for item in given if pd.api.types.is_list_like(given) else [given]:
+        if isinstance(item, bool | np.bool_) or not isinstance(item, str | int | np.integer):
+            raise FormulaError(f"{argument} takes names or positions of columns, not {item!r}.")
+        if not isinstance(item, str) and item not in table.labels:
+            if not -len(table.names) <= item < len(table.names):
+                raise FormulaError(
+                    f"{argument} has the position {item}, but exog has {len(table.names)} "
+                    "columns. Positions start at 0."
+                )
+            item = table.names[item]
+        if str(item) in known or str(item) not in intercept_names:
+            picked.append(match_term(item, known))
+    return dict.fromkeys(picked)

@@ -1,0 +1,216 @@
+"""The containers that data come in, as named columns whose rows line up."""
+
+import copy
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from bayesvs.exceptions import DataError, did_you_mean, quoted
+
+Column: TypeAlias = pd.Series | np.ndarray
+
+
+class Table:
+    """A view of the caller's data that reads a column only when asked for it.
+
+    Parameters
+    ----------
+    source : DataFrame, 2-D ndarray or list of columns
+    labels : sequence
+        The columns' labels, which are used as text.
+    index : Index or int
+        The rows' labels, or their number when they have none.
+    """
+
+    def __init__(self, source: Any, labels: Sequence[Any], index: pd.Index | int) -> None:
+        self.labels = list(labels)
+        self.names = [str(label) for label in self.labels]
+        self.has_labelled_rows = not isinstance(index, int)
+        self.index = pd.RangeIndex(index) if isinstance(index, int) else index
+        self._source = source
+        self._positions = {name: position for position, name in enumerate(self.names)}
+        self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
+        self._added: dict[str, Column] = {}
+        self._rows: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._positions or name in self._added
+
+    def __getitem__(self, name: str) -> Column:
+        if name in self._repeated:
+            raise DataError(f"Several columns are named {name!r}. Rename or drop all but one.")
+        if name not in self:
+            raise DataError(self.describe_absence(name))
+        column = self._added[name] if name in self._added else self.at(self._positions[name])
+        return column if self._rows is None else column.take(self._rows)
+
+    def at(self, position: int) -> Column:
+        """A whole column, by position."""
+        if isinstance(self._source, pd.DataFrame):
+            column = self._source[self.labels[position]]
+            return column if column.ndim == 1 else self._source.iloc[:, position]
+        if isinstance(self._source, np.ndarray):
+            return self._source[:, position]
+        return _from_polars(self._source[position])
+
+    def add(self, name: str, values: Any, argument: str) -> None:
+        """Join a vector that was given apart from the data. Call this before `take`."""
+        self._added[name] = self.align(values, argument)
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """The rows at some positions."""
+        taken = copy.copy(self)
+        taken._rows = rows if self._rows is None else self._rows[rows]
+        taken.index = self.index[rows]
+        return taken
+
+    def renamed(self, names: Sequence[str]) -> "Table":
+        is_frame = isinstance(self._source, pd.DataFrame)
+        source = self._source.set_axis(names, axis=1) if is_frame else self._source
+        return Table(source, names, self.index if self.has_labelled_rows else len(self))
+
+    def align(self, values: Any, argument: str) -> Column:
+        """One value for each row: by label when both sides have labels, else by position."""
+        vector = as_vector(values, argument)
+        by_label = self.has_labelled_rows and isinstance(values, pd.Series | pd.DataFrame)
+        if by_label and len(vector) >= len(self) and not values.index.equals(self.index):
+            labels = values.index
+            comparable = labels.nlevels == self.index.nlevels
+            if comparable and labels.is_unique and self.index.is_unique:
+                positions = labels.get_indexer(self.index)
+                if (positions >= 0).all():
+                    return vector.take(positions)
+            if len(vector) == len(self):
+                raise DataError(
+                    f"The index of {argument} differs from the data's, and labels are repeated or "
+                    "absent, so rows cannot be matched. Give both the same index, or use "
+                    ".to_numpy() to match by position."
+                )
+        if len(vector) != len(self):
+            raise DataError(
+                f"{argument} has {len(vector):,} values but the data have {len(self):,} rows. "
+                "Give one value for each row."
+            )
+        return vector
+
+    def describe_absence(self, name: str) -> str:
+        """Why `name` is not a column, and the likeliest mend."""
+        absence = f"The data have no column {name!r}."
+        if name in self.index.names:
+            return f"{absence} It is in the index: use data.reset_index()."
+        if padded := [known for known in self.names if known.strip() == name]:
+            return (
+                f"{absence} The name {padded[0]!r} has stray spaces: use "
+                "data.rename(columns=str.strip)."
+            )
+        if len(self.names) == 1 and any(mark in self.names[0] for mark in ",;\t|"):
+            return f"{absence} Their only column is {self.names[0]!r}: check read_csv's sep=."
+        hint = did_you_mean(name, self.names)
+        return absence + (hint or f" The columns are {quoted(self.names) or 'none'}.")
+
+
+def has_named_columns(data: Any) -> bool:
+    """Whether `as_table` can read the data."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    if isinstance(data, list):
+        return bool(data) and all(isinstance(row, Mapping) for row in data)
+    is_frame = hasattr(data, "to_pandas") and len(getattr(data, "shape", ())) == 2
+    return is_frame or isinstance(data, pd.DataFrame | Mapping)
+
+
+def as_table(data: Any, argument: str) -> Table:
+    """Read a pandas, polars or Arrow frame, a dict of columns, or a list of records."""
+    if not has_named_columns(data):
+        raise DataError(
+            f"{argument} must be a DataFrame or a dict of columns, not {type(data).__name__}."
+        )
+    if _is_polars(data):
+        return Table(data.get_columns(), data.columns, len(data))
+    has_labelled_rows = isinstance(data, pd.DataFrame)
+    if isinstance(data, Mapping):
+        has_labelled_rows = any(isinstance(column, pd.Series) for column in data.values())
+        is_one_row = not any(pd.api.types.is_list_like(column) for column in data.values())
+        data = [dict(data)] if is_one_row else dict(data)
+    elif not has_labelled_rows and hasattr(data, "to_pandas"):
+        data = data.to_pandas()
+    try:
+        frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
+    except (ValueError, TypeError) as error:
+        raise DataError(
+            f"The columns of {argument} do not make a table ({error}). Give each one value a row."
+        ) from None
+    if frame.columns.nlevels > 1:
+        raise DataError(
+            f"The columns of {argument} have {frame.columns.nlevels} levels of names. Flatten "
+            "them, as in data.columns = ['_'.join(map(str, name)) for name in data.columns]."
+        )
+    return Table(frame, frame.columns.tolist(), frame.index if has_labelled_rows else len(frame))
+
+
+def as_array(values: Any, argument: str) -> np.ndarray:
+    """An array in which masked values are NaN, and numbers beside text are still numbers."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise DataError(f"The rows of {argument} differ in length. Make them equal.") from None
+    return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+
+
+def as_vector(values: Any, argument: str) -> Column:
+    """A single column, from any container of one."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        return values.iloc[:, 0]
+    if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.Series(values, copy=False)
+    if _is_polars(values) and hasattr(values, "dtype"):
+        return _from_polars(values)
+    array = as_array(values, argument)
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        given = f"shape {array.shape}" if array.ndim else f"a {type(values).__name__}"
+        raise DataError(f"{argument} must have one value for each row, not {given}.")
+    return array.reshape(-1)
+
+
+def select_rows(table: Table, subset: Any) -> np.ndarray:
+    """The positions that a boolean mask or some index labels pick."""
+    if not isinstance(subset, slice):
+        if not pd.api.types.is_list_like(subset):
+            raise DataError(
+                f"subset must be a boolean mask, such as data['age'] > 30, or index labels, "
+                f"not {subset!r}."
+            )
+        is_vector = hasattr(subset, "shape") and not isinstance(subset, pd.MultiIndex)
+        labels = pd.Series(as_vector(subset, "subset") if is_vector else list(subset))
+        if pd.api.types.infer_dtype(labels) == "boolean":
+            mask = pd.Series(table.align(subset, "subset")).astype("boolean")
+            return np.flatnonzero(mask.to_numpy(bool, na_value=False))
+        if len(labels) == len(table) > 2 and labels.isin([0, 1]).all():
+            raise DataError("subset holds 0s and 1s, which would be labels. Use subset == 1.")
+        subset = labels.tolist()
+    try:
+        return pd.Series(np.arange(len(table)), index=table.index).loc[subset].to_numpy()
+    except (KeyError, TypeError, ValueError, pd.errors.IndexingError) as error:
+        raise DataError(
+            f"subset has labels that the data's index lacks ({error}). Pass labels from "
+            "data.index, or a boolean mask."
+        ) from None
+
+
+def _is_polars(data: Any) -> bool:
+    return type(data).__module__.startswith("polars.")
+
+
+def _from_polars(column: Any) -> Column:
+    # Not to_pandas(), which needs pyarrow.
+    if type(column.dtype).__name__ == "Enum":
+        return pd.Series(pd.Categorical(column.to_list(), column.dtype.categories.to_list(), True))
+    return column.to_numpy()

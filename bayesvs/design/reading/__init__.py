@@ -1,1 +1,0 @@
-"""Formulas, frames and arrays in; `Variables` out."""

@@ -1,0 +1,1 @@
+"""Sampling models with the coefficients integrated out."""

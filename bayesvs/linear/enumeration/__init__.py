@@ -1,0 +1,1 @@
+"""The exact posterior, by visiting every allowed model."""

@@ -1,0 +1,161 @@
+"""At the leaves of the tree: weigh the models, and keep the best and a sample of the rest."""
+
+import numpy as np
+
+from bayesvs.compiled.jit import helper, inlined
+from bayesvs.compiled.simd import (
+    WIDTH,
+    any_above,
+    gather_rows,
+    lane_sum,
+    larger,
+    load,
+    smaller,
+    store,
+)
+from bayesvs.compiled.vector_math import exp
+from bayesvs.linear.enumeration.tree_state import (
+    CARRY,
+    COLUMNS,
+    SAMPLED,
+    SCORE,
+    SEEN,
+    SIGMA2,
+    STEP,
+    TOTAL,
+    Plan,
+    Tally,
+    Work,
+)
+from bayesvs.linear.evidence_lookup import EvidenceTable, locate
+from bayesvs.search.rules import Rules
+
+_SCALE, _LOG_SIZE, _VARIANCE_SCALE, WEIGHT = range(4)  # in Work.by_counts
+COUNTS, _FIRST = range(2)  # in Work.keys
+
+
+@inlined
+def weigh(
+    plan: Plan,
+    rules: Rules,
+    table: EvidenceTable,
+    work: Work,
+    tally: Tally,
+    frame: int,
+    slot: int,
+    count: int,
+) -> None:
+    """Turn leaves into weights and moments, and add them to the tally."""
+    base, leaf, sums, keys = work.bases[frame], work.leaf, tally.sums, work.keys[slot]
+    mass, first, by_counts = work.mass[frame], work.first[frame], work.by_counts[slot]
+    # The lanes that fill up the last vector must count for nothing.
+    store(work.offsets, slot, count, -np.inf)
+    store(work.counts, slot, count, 0)
+    store(work.factor, base, count, 1.0)
+    for lane in range(0, count, WIDTH):
+        # Leaf after leaf, a slot's lanes mostly have the same sizes, so what follows is kept.
+        if any_above(load(work.counts, slot, lane) ^ load(keys, COUNTS, lane), 0):
+            for one in range(lane, lane + WIDTH):
+                tally.by_size[keys[COUNTS, one] >> 32] += by_counts[WEIGHT, one]
+                counts = keys[COUNTS, one] = work.counts[slot, one]
+                k = counts & COLUMNS
+                keys[_FIRST, one], by_counts[_SCALE, one] = table.first[k], table.scale[k]
+                by_counts[_LOG_SIZE, one] = rules.log_size[counts >> 32] - plan.reference
+                by_counts[_VARIANCE_SCALE, one] = plan.variance_scale[k]
+                by_counts[WEIGHT, one] = 0.0
+        q = smaller(larger(load(work.factor, base, lane), table.min_q), 1.0)
+        start, position = locate(table, load(by_counts, _SCALE, lane), load(keys, _FIRST, lane), q)
+        store(work.starts, 0, lane, start)
+        store(leaf, 0, lane, position)
+
+    varies = len(table.shrinkage) > 0
+    for row in range(1 + 2 * varies):
+        pieces = table.shrinkage[row - 1] if row else table.evidence
+        for lane in range(0, count, WIDTH):
+            c, x = gather_rows(pieces, work.starts, lane), load(leaf, 0, lane)
+            high = ((c[0] * x + c[1]) * x + c[2]) * x + c[3]
+            store(leaf, 1 + row, lane, (((high * x + c[4]) * x + c[5]) * x + c[6]) * x + c[7])
+
+    known, unit = plan.known_variance, 1.0 / plan.shrinkage**2
+    total_score, sigma2 = load(sums, SCORE, 0), load(sums, SIGMA2, 0)
+    total = sigma2 * 0.0
+    best = total - np.inf
+    for lane in range(0, count, WIDTH):
+        score = (
+            load(leaf, 1, lane) + load(work.offsets, slot, lane) + load(by_counts, _LOG_SIZE, lane)
+        )
+        score = larger(score, -1e300)
+        weight, r2 = exp(score), 1.0 - load(work.factor, base, lane)
+        mean, square = load(leaf, 2, lane), load(leaf, 3, lane)
+        scale = load(by_counts, _VARIANCE_SCALE, lane)
+        store(leaf, 1, lane, score)
+        store(by_counts, WEIGHT, lane, load(by_counts, WEIGHT, lane) + weight)
+        store(mass, 0, lane, weight)
+        store(mass, 1, lane, weight * unit * (known + scale * (mean - r2 * square)))
+        store(work.second, base, lane, weight * unit * square)
+        if varies:
+            store(first, 0, lane, 0.0 - weight * mean)
+        total, best = total + weight, larger(score, best)
+        total_score = total_score + weight * score
+        sigma2 = sigma2 + weight * (known + scale * (1.0 - mean * r2))
+    store(sums, TOTAL, 0, load(sums, TOTAL, 0) + total)
+    store(sums, SCORE, 0, total_score)
+    store(sums, SIGMA2, 0, sigma2)
+
+    latest, contends, state = lane_sum(total), any_above(best, tally.top_scores[0]), tally.sampling
+    for lane in range(count * contends):
+        if leaf[1, lane] > tally.top_scores[0]:
+            _enter_top(tally, leaf[1, lane], work.models[slot], lane)
+    state[SEEN] += latest
+    if state[CARRY] + latest < state[STEP]:
+        state[CARRY] += latest
+        return
+    for start in range(0, count, WIDTH):
+        passed = state[CARRY] + lane_sum(load(mass, 0, start))
+        if passed < state[STEP]:
+            state[CARRY] = passed
+            continue
+        for lane in range(start, min(start + WIDTH, count)):
+            _offer(tally, mass[0, lane], work.models[slot], lane)
+            while state[SAMPLED] == len(tally.sample_weights):
+                # Out of room: offer the sample to itself at a larger step.
+                state[STEP] = max(2 * state[STEP], state[SEEN] / state[SAMPLED] / 16)
+                state[SAMPLED] = 0.0
+                for kept in range(len(tally.sample_weights)):
+                    _offer(tally, tally.sample_weights[kept], tally.sample_models, kept)
+
+
+@helper
+def _offer(tally: Tally, weight: float, models: np.ndarray, place: int) -> None:
+    """Systematic sampling: keep a heavy model as it is, and a light one each `STEP` of weight."""
+    state, words = tally.sampling, len(tally.sample_models) // len(tally.sample_weights)
+    if weight <= state[STEP]:
+        state[CARRY] += weight
+        if state[CARRY] <= state[STEP]:
+            return
+        state[CARRY] -= state[STEP]
+    kept = int(state[SAMPLED])
+    state[SAMPLED] += 1
+    tally.sample_weights[kept] = max(weight, state[STEP])
+    for word in range(words):
+        tally.sample_models[kept * words + word] = models[place * words + word]
+
+
+@helper
+def _enter_top(tally: Tally, score: float, models: np.ndarray, lane: int) -> None:
+    """Put a model in place of the heap's worst, and let it sink to its level."""
+    scores, heap = tally.top_scores, tally.top_models
+    words, place = len(heap) // len(scores), 0
+    while 2 * place + 1 < len(scores):
+        child = 2 * place + 1
+        if child + 1 < len(scores) and scores[child + 1] < scores[child]:
+            child += 1
+        if scores[child] >= score:
+            break
+        scores[place] = scores[child]
+        for word in range(words):
+            heap[place * words + word] = heap[child * words + word]
+        place = child
+    scores[place] = score
+    for word in range(words):
+        heap[place * words + word] = models[lane * words + word]

@@ -1,0 +1,287 @@
+"""One task of an enumeration: set up a subtree's walk, and read off its sums."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesvs.compiled.simd import WIDTH, aligned
+from bayesvs.design.dependence import triangular
+from bayesvs.linear.enumeration.leaves import COUNTS, WEIGHT
+from bayesvs.linear.enumeration.tree_kernel import triangle, walk
+from bayesvs.linear.enumeration.tree_state import (
+    CARRY,
+    COLUMNS,
+    SAMPLED,
+    SCORE,
+    SIGMA2,
+    STEP,
+    TOTAL,
+    Plan,
+    Tally,
+    Work,
+)
+from bayesvs.linear.evidence_lookup import EvidenceTable
+from bayesvs.search import bits
+from bayesvs.search.mixture import thin
+from bayesvs.search.rules import Rules
+
+# With a quarter of this, interval ends were up to 0.06 posterior sds off.
+SAMPLE_SIZE = 8192
+# One more walk sets the reference right, unless the logs are so huge that rounding moves it.
+_MAX_WALKS = 4
+_LANES = 128
+_WORK_FLOATS = 8_000_000
+# With fewer columns left, finishing a lane costs less than seeing if it is dead, or negligible.
+_SIFT_COLUMNS, _PRUNE_COLUMNS = 5, 9
+
+
+@dataclass(frozen=True)
+class Tree:
+    """All that travels to a worker. `factor` has unit columns, with any ridge rows under it."""
+
+    factor: np.ndarray
+    rules: Rules
+    table: EvidenceTable
+    log_factors: np.ndarray
+    linked: np.ndarray
+    min_pivots: np.ndarray
+    uses_determinant: bool
+    shrinkage: float
+    variance_scale: np.ndarray
+    known_variance: float
+    reference: float
+    margin: float  # a model this far below the reference, in logs, is negligible
+    n_top: int
+    joint: bool
+
+
+_ADDITIVE = "total", "score", "sigma2", "by_size", "joint", "first", "second"
+
+
+class Sums(NamedTuple):
+    """Sums over models of weight times a quantity, with weights relative to exp(`reference`)."""
+
+    reference: float
+    total: float
+    score: float  # of the log weight, which gives the entropy
+    sigma2: float
+    by_size: np.ndarray
+    joint: np.ndarray  # the diagonal alone, unless joint probabilities are wanted
+    first: np.ndarray  # this and the next are the moments of the unit columns' coefficients
+    second: np.ndarray
+    top_scores: np.ndarray
+    top_models: np.ndarray
+    sample_weights: np.ndarray
+    sample_models: np.ndarray
+
+    def merged(self, other: "Sums", n_top: int) -> "Sums":
+        """The sums over both sets of models, relative to the higher reference."""
+        low, high = sorted((self, other), key=lambda sums: (sums.total > 0, sums.reference))
+        gap = min(low.reference - high.reference, 0.0)
+        unit = np.exp(gap)
+        low = low._replace(score=low.score + gap * low.total)
+        added = {name: getattr(high, name) + unit * getattr(low, name) for name in _ADDITIVE}
+        scores = np.append(high.top_scores, low.top_scores)
+        best = np.argsort(-scores, kind="stable")[:n_top]
+        top = np.vstack([high.top_models, low.top_models])[best]
+        weights = np.append(high.sample_weights, unit * low.sample_weights)
+        models = np.vstack([high.sample_models, low.sample_models])
+        if len(weights) > 8 * SAMPLE_SIZE:
+            rows, shares = thin(weights, 4 * SAMPLE_SIZE)
+            weights, models = shares * weights.sum(), models[rows]
+        return high._replace(
+            **added,
+            top_scores=scores[best],
+            top_models=top,
+            sample_weights=weights,
+            sample_models=models,
+        )
+
+
+def sum_subtree(
+    tree: Tree, forced: tuple[int, ...], free: tuple[int, ...], log_step: float
+) -> Sums:
+    """Sum over the allowed models that hold every forced term and any of the free ones.
+
+    The sample need hold no more than one light model for each ``exp(log_step)`` of weight.
+    """
+    for _ in range(_MAX_WALKS):
+        sums = _walk_once(tree, forced, free, log_step)
+        best = sums.top_scores.max(initial=-np.inf)
+        # Weights overflow if the reference is far too low. Without a margin it is only a guess,
+        # and may also be too high, so that weights which matter underflow.
+        too_high = tree.margin == np.inf and -np.inf < best < tree.reference - 1
+        if best <= tree.reference + 200 and not too_high:
+            break
+        tree = replace(tree, reference=best)
+    return sums
+
+
+def lanes_that_fit(widths: np.ndarray, n_forced: int = 0) -> int:
+    """How many lanes the scratch space has room for, with terms of these widths; 0 if none."""
+    room = _WORK_FLOATS // _rows(widths, n_forced)
+    wanted = min(_LANES, 2 ** min(len(widths) - n_forced, 16), max(room - WIDTH, WIDTH))
+    return wanted if 3 * room >= wanted + WIDTH else 0
+
+
+def _rows(widths: np.ndarray, n_forced: int) -> int:
+    """Scratch, the root's frame, and at most two more frames for each free level."""
+    left = np.append(np.cumsum(widths[::-1])[::-1], 0)
+    return int(triangle(left[0] + 2) + 2 * sum(map(triangle, (left[n_forced:] + 1).tolist())))
+
+
+def _walk_once(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...], log_step: float) -> Sums:
+    terms, starts = np.array(forced + free, dtype=np.int64), tree.rules.starts
+    columns = np.array([c for t in terms for c in range(starts[t], starts[t + 1])] + [-1])
+    upper = _unit_triangle(tree.factor[:, columns])
+    plan = _plan(tree, terms, len(forced), columns, upper.diagonal())
+    work, tally = _allocate(tree, plan)
+    # The kernel numbers the columns from the end, and packs the triangle row after row.
+    root = slice(work.bases[0], work.bases[1])
+    work.factor[root, 0] = upper[::-1, ::-1][np.tri(len(columns), dtype=bool)]
+    tally.sampling[STEP] = np.exp(min(log_step - tree.reference, 700))
+    tally.sampling[CARRY] = tally.sampling[STEP] / 2
+    walk(plan, tree.rules, tree.table, work, tally)
+    return _read_sums(tree, terms, columns[::-1], work, tally)
+
+
+def _unit_triangle(matrix: np.ndarray) -> np.ndarray:
+    """U of ``matrix' matrix = U'DU``, with D in place of its diagonal of ones."""
+    upper = np.zeros((matrix.shape[1],) * 2)
+    reduced = triangular(matrix)
+    upper[: len(reduced)] = reduced
+    roots = np.maximum(upper.diagonal(), 1e-30)
+    upper /= roots[:, None]
+    np.fill_diagonal(upper, roots**2)
+    return upper
+
+
+def _read_sums(
+    tree: Tree, terms: np.ndarray, from_end: np.ndarray, work: Work, tally: Tally
+) -> Sums:
+    """The finished walk's sums, put back in the design's order of terms and columns."""
+    # Lanes hand their weight to `by_size` only when their size changes, so some is still there.
+    sizes = work.keys[:, COUNTS].ravel() >> 32
+    np.add.at(tally.by_size, sizes, work.by_counts[:, WEIGHT].ravel())
+
+    starts, lower = tree.rules.starts, np.tri(len(from_end), dtype=bool)
+    n_terms = len(starts) - 1
+    own = np.zeros(lower.shape)
+    own[lower] = work.second[work.bases[0] : work.bases[1], 0]
+    first, second = np.zeros(starts[-1] + 1), np.zeros((starts[-1] + 1,) * 2)
+    second[np.ix_(from_end, from_end)] = np.where(lower, own, own.T) * tree.shrinkage**2
+    varies = len(tree.table.shrinkage) > 0
+    first[from_end] = work.first[0, :, 0] if varies else -own[:, 0] * tree.shrinkage
+    joint = np.zeros((n_terms, n_terms))
+    if tree.joint:
+        pairs = tally.joint.sum(axis=1).reshape(len(terms), len(terms))
+        joint[np.ix_(terms, terms)] = pairs + pairs.T
+    joint[terms, terms] = tally.inclusion.sum(axis=1)
+
+    found = np.argsort(-tally.top_scores, kind="stable")[: np.sum(tally.top_scores > -1e300)]
+    sampled, words = int(tally.sampling[SAMPLED]), bits.n_words(n_terms)
+    top = tally.top_models.reshape(-1, words)[found]
+    weights, models = (
+        tally.sample_weights[:sampled],
+        tally.sample_models.reshape(-1, words)[:sampled],
+    )
+    if not sampled:  # The subtree is lighter than one step, and its best model stands for it.
+        weights, models = np.ones(len(top[:1])), top[:1]
+    total, score, sigma2 = tally.sums[[TOTAL, SCORE, SIGMA2]].sum(axis=1)
+    return Sums(
+        reference=tree.reference,
+        total=total,
+        score=score,
+        sigma2=sigma2,
+        by_size=tally.by_size,
+        joint=joint,
+        first=first[:-1],
+        second=second[:-1, :-1],
+        top_scores=tally.top_scores[found] + tree.reference,
+        top_models=top,
+        sample_weights=weights * (total / weights.sum() if len(weights) else 0.0),
+        sample_models=models,
+    )
+
+
+def _plan(
+    tree: Tree, terms: np.ndarray, n_forced: int, columns: np.ndarray, pivots: np.ndarray
+) -> Plan:
+    rules = tree.rules
+    widths = np.diff(rules.starts)[terms]
+    ends = np.cumsum(widths)
+    left = np.append(ends[-1:] - ends + widths, 0)
+    min_pivots = np.append(tree.min_pivots[columns[:-1]], 0.0)
+
+    def by_term(values: np.ndarray) -> np.ndarray:
+        return np.diff(np.append(0, np.cumsum(values))[np.append(0, ends)])
+
+    over_limit = (np.arange(len(terms)) >= rules.max_terms) | (ends > rules.max_columns)
+    # No model's pivot is below the full model's, which bounds determinants and rules out rank loss.
+    guarded = tree.linked[terms] | over_limit | (np.cumsum(by_term(pivots < 4 * min_pivots)) > 0)
+    gains = tree.log_factors[terms] - tree.uses_determinant * by_term(np.log(pivots)) / 2
+    least = _SIFT_COLUMNS if guarded.any() else _PRUNE_COLUMNS
+    worthwhile = (left[:-1] >= least) & (np.arange(len(terms)) >= n_forced)
+    return Plan(
+        terms=terms,
+        left=left,
+        log_factors=tree.log_factors[terms],
+        guarded=guarded,
+        sifted=worthwhile & (guarded.any() or tree.margin < np.inf),
+        best_gain=np.cumsum(np.maximum(gains, 0)[::-1])[::-1].copy(),
+        n_forced=n_forced,
+        min_pivots=min_pivots[::-1].copy(),
+        uses_determinant=tree.uses_determinant,
+        shrinkage=tree.shrinkage,
+        variance_scale=tree.variance_scale,
+        known_variance=tree.known_variance,
+        reference=float(tree.reference),
+        floor=float(tree.reference - tree.margin),
+        capacity=max(1, lanes_that_fit(widths, n_forced)),
+    )
+
+
+def _allocate(tree: Tree, plan: Plan) -> tuple[Work, Tally]:
+    levels, words = len(plan.terms), bits.n_words(len(tree.linked))
+    frames, slots = 2 * (levels - plan.n_forced) + 2, 2 * levels + 2
+    lanes = (plan.capacity + WIDTH + 7) // 8 * 8 + 8  # Vectors may run past the last lane.
+    rows = _rows(-np.diff(plan.left), plan.n_forced)
+    bases = np.zeros(frames + 2, dtype=np.int64)
+    bases[0] = plan.left[0] + 1
+    bases[1] = bases[0] + triangle(plan.left[0] + 1)
+    agenda = np.zeros(5 * (5 * levels + 4), dtype=np.int64)
+    # Steps take five numbers, and entry 0 says where the top one starts. The first step visits
+    # one lane at the root, so all but its count are 0.
+    agenda[0], agenda[5 + 2] = 5, 1
+    work = Work(
+        factor=aligned(rows, lanes),
+        second=aligned(rows, lanes),
+        bases=bases,
+        first=aligned(frames, plan.left[0] + 1, lanes),
+        mass=aligned(frames, 2 + levels * tree.joint, lanes),
+        origins=np.empty((frames, lanes), dtype=np.int64),
+        counts=aligned(slots, lanes).view(np.int64),
+        offsets=aligned(slots, lanes),
+        models=aligned(slots, lanes * words).view(np.int64),
+        keys=aligned(slots, 2, lanes).view(np.int64),
+        by_counts=aligned(slots, 4, lanes),
+        starts=aligned(1, lanes).view(np.int64),
+        leaf=aligned(4, lanes),
+        agenda=agenda,
+    )
+    work.counts[0], work.offsets[0], work.models[0] = 0, 0.0, 0
+    work.leaf[2:] = [[tree.shrinkage], [tree.shrinkage**2]]
+    work.keys[:, COUNTS], work.by_counts[:, WEIGHT] = COLUMNS, 0.0
+    tally = Tally(
+        sums=np.zeros((3, WIDTH)),
+        inclusion=np.zeros((levels, WIDTH)),
+        joint=np.zeros((levels**2 * tree.joint, WIDTH)),
+        by_size=np.zeros(len(tree.linked) + 1),
+        top_scores=np.full(tree.n_top, -1e300),
+        top_models=np.zeros(tree.n_top * words, dtype=np.int64),
+        sampling=np.zeros(4),
+        sample_weights=np.empty(2 * SAMPLE_SIZE),
+        sample_models=np.empty(2 * SAMPLE_SIZE * words, dtype=np.int64),
+    )
+    return work, tally

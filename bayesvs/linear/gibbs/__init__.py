@@ -1,0 +1,1 @@
+"""Gibbs samplers for the priors with a continuous spike."""

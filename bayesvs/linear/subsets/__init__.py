@@ -1,0 +1,1 @@
+"""The best-fitting model of each size."""

@@ -1,0 +1,204 @@
+"""One model out of all, with its own posterior."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesvs.arguments import check_alpha
+from bayesvs.design.design import Design
+from bayesvs.linear.least_squares import residual_sums
+from bayesvs.linear.problem import Problem
+from bayesvs.results.coefficients import Coefficients
+from bayesvs.results.refit import refit
+from bayesvs.search import bits
+from bayesvs.search.posterior import Posterior
+
+
+def least_squares_table(design: Design, models: np.ndarray) -> dict[str, Any]:
+    """Each model's members and classical measures of fit, as statsmodels defines them."""
+    members, n, weights = bits.terms_of(models), design.nobs, design.variables.weights
+    rss = residual_sums(design, models)
+    parameters = bits.totals(models, design.widths) + design.n_flat
+    deviance = n * (np.log(2 * np.pi / n * np.maximum(rss, 1e-300)) + 1)
+    deviance -= 0.0 if weights is None else np.log(weights).sum()
+    explained = 1 - rss / _total_ss(design)
+    return {
+        "terms": [tuple(design.terms[t] for t in terms) for terms in members],
+        "size": np.array([len(terms) for terms in members], dtype=int),
+        "parameters": parameters,
+        "rss": rss,
+        "rsquared": np.where(explained > 1e-14, explained, 0.0),
+        "aic": deviance + 2 * parameters,
+        "bic": deviance + np.log(n) * parameters,
+    }
+
+
+def _total_ss(design: Design) -> float:
+    """Centred if every model can fit a constant, as a factor's full set of dummies can."""
+    variables = design.variables
+    if variables.has_intercept or not design.n_flat:
+        return design.total_ss
+    flat = variables.exog[:, design.flat.columns]
+    basis = np.linalg.qr(flat)[0]
+    if not np.allclose(basis @ basis.sum(axis=0), 1, rtol=0, atol=1e-9):
+        return design.total_ss
+    weights = np.ones(design.nobs) if variables.weights is None else variables.weights
+    return float(weights @ (variables.endog - np.average(variables.endog, weights=weights)) ** 2)
+
+
+def model_table(problem: Problem, posterior: Posterior, models: np.ndarray) -> dict[str, Any]:
+    """`least_squares_table`, with each model's probability and evidence."""
+    with_null = np.vstack([models, np.zeros_like(models[:1])])
+    log_probs, evidence = problem.log_probs(posterior, with_null)
+    return least_squares_table(problem.design, models) | {
+        "prob": np.exp(log_probs[:-1]),
+        "log_bayes_factor": evidence[:-1] - evidence[-1],
+        "log_evidence": evidence[:-1],
+    }
+
+
+class SelectedModel:
+    """A single model. Its intervals take the model as given, and so ignore the selection.
+
+    Attributes
+    ----------
+    terms : tuple of str
+        The candidate terms that it holds.
+    exact : bool
+        Whether it is proven to be what its name says, rather than the best that was found.
+    skipped : tuple of str
+        Terms that qualified for it, but would have made it a model that is not allowed.
+
+    Examples
+    --------
+    >>> from bayesvs import BayesVarSel, datasets
+    >>> results = BayesVarSel.from_formula("y ~ .", datasets.load_hald()).fit()
+    >>> results.hpm.terms
+    ('x1', 'x2')
+    >>> float(results.hpm.refit().rsquared.round(3))
+    0.979
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        posterior: Posterior,
+        model: np.ndarray,
+        exact: bool = True,
+        skipped: tuple[str, ...] = (),
+    ) -> None:
+        self._problem, self._posterior, self.packed = problem, posterior, model
+        self._positions = bits.members(model[None])[1]
+        self.terms = tuple(problem.design.terms[t] for t in self._positions)
+        self.exact, self.skipped = exact, skipped
+
+    def __repr__(self) -> str:
+        return f"<SelectedModel: {' + '.join(self.terms) or 'no terms'}; prob {self.prob:.4g}>"
+
+    @cached_property
+    def _table(self) -> dict[str, Any]:
+        return model_table(self._problem, self._posterior, self.packed[None])
+
+    @cached_property
+    def own_posterior(self) -> Coefficients:
+        """For the rest of the package: the law of the coefficients in this model."""
+        seed = self._posterior.run.seed if self._posterior.run else 0
+        return Coefficients.of(self._problem.design, self._problem.conditional(self.packed, seed))
+
+    @property
+    def size(self) -> int:
+        """The number of candidate terms."""
+        return len(self.terms)
+
+    @property
+    def prob(self) -> float:
+        """Its posterior probability."""
+        return float(self._table["prob"][0])
+
+    @property
+    def log_bayes_factor(self) -> float:
+        """Against the model with no candidate terms."""
+        return float(self._table["log_bayes_factor"][0])
+
+    @property
+    def rsquared(self) -> float:
+        """Of its least squares fit."""
+        return float(self._table["rsquared"][0])
+
+    @property
+    def aic(self) -> float:
+        """As statsmodels gives it for the least squares fit."""
+        return float(self._table["aic"][0])
+
+    @property
+    def bic(self) -> float:
+        """As statsmodels gives it for the least squares fit."""
+        return float(self._table["bic"][0])
+
+    @property
+    def params(self) -> pd.Series:
+        """The posterior means of its coefficients."""
+        own = self.own_posterior
+        return pd.Series(own.mean_and_sd[0, own.in_use], own.names[own.in_use])
+
+    @property
+    def bse(self) -> pd.Series:
+        """The posterior sds of its coefficients."""
+        own = self.own_posterior
+        return pd.Series(own.mean_and_sd[1, own.in_use], own.names[own.in_use])
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Equal-tailed posterior intervals. Under `BIC` they are the classical ones."""
+        own = self.own_posterior
+        return pd.DataFrame(own.intervals_and_signs(alpha)[:2, own.in_use].T, own.names[own.in_use])
+
+    def sigma2_conf_int(self, alpha: float = 0.05) -> pd.Series:
+        """The equal-tailed posterior interval for the error variance.
+
+        Under `SpikeSlab`, which treats the variance as known, both ends are that value.
+        """
+        from scipy import optimize
+
+        check_alpha(alpha)
+        mixture, levels = self.own_posterior.mixture, (alpha / 2, 1 - alpha / 2)
+        if np.isinf(mixture.dof).all():
+            return pd.Series(np.quantile(mixture.scale, levels), name="sigma2")
+        half_dof, rates = mixture.dof / 2, mixture.dof * mixture.scale / 2
+
+        def gap(log_x: float, level: float) -> float:
+            return mixture.weights @ special.gammaincc(half_dof, rates / np.exp(log_x)) - level
+
+        bracket = np.log(mixture.scale.min()) - 50, np.log(mixture.scale.max()) + 50
+        logs = [optimize.brentq(gap, *bracket, args=(level,), xtol=1e-14) for level in levels]
+        return pd.Series(np.exp(logs), name="sigma2")
+
+    def bayes_factor(self, other: "SelectedModel") -> float:
+        """The evidence for this model against another from the same fit."""
+        if not isinstance(other, SelectedModel) or not self._is_comparable(other):
+            raise ValueError(
+                "other must be a model of the same data and prior, such as "
+                "results.submodel(['x1', 'x2'])."
+            )
+        with np.errstate(over="ignore"):
+            return float(np.exp(self._table["log_evidence"][0] - other._table["log_evidence"][0]))
+
+    def _is_comparable(self, other: "SelectedModel") -> bool:
+        mine, theirs = self._problem, other._problem
+        same_data = np.array_equal(mine.design.factor, theirs.design.factor)
+        return same_data and mine.prior == theirs.prior
+
+    def refit(self, **fit_kwargs: Any) -> Any:
+        """Fit the model by statsmodels' OLS or WLS, on the same rows and columns.
+
+        Its standard errors and p-values ignore the selection, and so overstate the evidence.
+
+        Parameters
+        ----------
+        **fit_kwargs
+            For statsmodels' ``fit``, such as ``cov_type="cluster", cov_kwds={"groups": g}``.
+            ``groups`` and ``time`` may cover all rows of the data: those not in use are dropped.
+        """
+        return refit(self._problem.design, self._positions, fit_kwargs)

@@ -1,0 +1,123 @@
+"""The rules that pick one model."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import special
+
+from bayesvs.arguments import check_alpha
+from bayesvs.design.design import Design
+from bayesvs.exceptions import quoted
+from bayesvs.formula.names import match_terms
+from bayesvs.linear.least_squares import is_singular
+from bayesvs.linear.problem import Problem
+from bayesvs.linear.subsets.best_subsets import QUICK, THOROUGH, Subsets, best_by, best_subsets
+from bayesvs.results.selected_model import SelectedModel
+from bayesvs.search import bits
+from bayesvs.search.posterior import Posterior
+
+# A complete search does not depend on the prior, so the fits of one design share it.
+_PROVEN: WeakKeyDictionary[Design, dict[tuple[int, int], Subsets]] = WeakKeyDictionary()
+
+
+class Selection:
+    def __init__(self, problem: Problem, posterior: Posterior) -> None:
+        self.problem, self.posterior, self.design = problem, posterior, problem.design
+        self.ranking = np.argsort(-posterior.inclusion, kind="stable").tolist()
+
+    @cached_property
+    def quick_subsets(self) -> Subsets:
+        # Where enumeration was affordable, so is a proof.
+        count = self.problem.count[0] if self.posterior.method == "enumerate" else 0
+        return self._subsets(max(QUICK, min(100 * count, THOROUGH)))
+
+    @cached_property
+    def thorough_subsets(self) -> Subsets:
+        return self._subsets(THOROUGH)
+
+    def _subsets(self, budget: float) -> Subsets:
+        allowed, proven = self.problem.allowed, _PROVEN.setdefault(self.design, {})
+        limits = allowed.max_terms, allowed.max_columns
+        found = proven.get(limits) or best_subsets(allowed, self.ranking, budget)
+        if found.exact:
+            proven[limits] = found
+        return found
+
+    @cached_property
+    def top(self) -> tuple[np.ndarray, bool]:
+        """The most probable models known, and whether the first is proven to be the best."""
+        problem, posterior = self.problem, self.posterior
+        if posterior.run is None or not problem.is_marginal:
+            return posterior.top_models, posterior.run is None
+        found, exact = self.quick_subsets.models, False
+        if criterion := problem.criterion():
+            best, exact = best_by(problem.allowed, self.quick_subsets, criterion, self.ranking)
+            found = np.vstack([found, best])
+        models = np.vstack([posterior.top_models, found])
+        models = models[bits.distinct(models)[0]]
+        log_weights = problem.log_probs(posterior, models)[1] + problem.space.log_prior(models)
+        order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
+        return models[order], exact
+
+    @cached_property
+    def highest(self) -> SelectedModel:
+        return SelectedModel(self.problem, self.posterior, self.top[0][0], self.top[1])
+
+    @cached_property
+    def lowest_aic(self) -> SelectedModel:
+        return self._by_information(2.0)
+
+    @cached_property
+    def lowest_bic(self) -> SelectedModel:
+        return self._by_information(np.log(self.design.nobs))
+
+    def _by_information(self, penalty: float) -> SelectedModel:
+        def criterion(sizes: np.ndarray, ks: np.ndarray, q: np.ndarray) -> np.ndarray:
+            return -self.design.nobs * np.log(q) - penalty * ks
+
+        model, exact = best_by(self.problem.allowed, self.quick_subsets, criterion, self.ranking)
+        return SelectedModel(self.problem, self.posterior, model, exact)
+
+    @cached_property
+    def median(self) -> SelectedModel:
+        probs, run = self.posterior.inclusion, self.posterior.run
+        # A sampled probability within its error of one half could fall on either side.
+        exact = run is None or bool((np.abs(probs - 0.5) > 3 * run.mcse).all() and run.converged)
+        return self._from_strongest([t for t in self.ranking if probs[t] >= 0.5], exact)
+
+    def zcut(self, means: np.ndarray, alpha: float) -> SelectedModel:
+        """The terms whose rescaled posterior mean passes a normal, or chi-squared, cut."""
+        check_alpha(alpha)
+        design = self.design
+        squares = means**2 * design.nobs / self.problem.prior.variance_estimate(design)
+        strength = np.add.reduceat(squares, design.starts[:-1]) / special.chdtri(
+            design.widths, alpha
+        )
+        order = np.argsort(-strength, kind="stable")[: np.sum(strength >= 1)]
+        return self._from_strongest(order.tolist(), self.posterior.run is None)
+
+    def _from_strongest(self, wanted: list[int], exact: bool) -> SelectedModel:
+        space = self.problem.space
+        taken = space.grow([*space.smallest, *wanted])
+        skipped = tuple(self.design.terms[t] for t in sorted(set(wanted) - set(taken)))
+        model = bits.pack_terms([taken], space.n_terms)[0]
+        return SelectedModel(self.problem, self.posterior, model, exact, skipped)
+
+    def named(self, names: Iterable[str] | str) -> SelectedModel:
+        design, allowed = self.design, self.problem.allowed
+        flat = {term.name for term in design.variables.flat_terms}
+        known = dict.fromkeys((*design.candidates, *flat))
+        matched = match_terms(names, known, "terms")
+        wanted = [name for name in dict.fromkeys(matched) if name not in flat]
+        taken = allowed.grow(design.positions[n] for n in wanted if n in design.positions)
+        refused = [name for name in wanted if design.positions.get(name) not in taken]
+        if refused or is_singular(design, np.array(taken, dtype=int)):
+            raise ValueError(
+                f"terms do not make an allowed model: {quoted(refused or wanted)} would lack a "
+                "parent, depend linearly on other terms, or pass the limit of "
+                f"{allowed.max_terms} terms and {allowed.max_columns} columns."
+            )
+        model = bits.pack_terms([taken], allowed.n_terms)[0]
+        return SelectedModel(self.problem, self.posterior, model)

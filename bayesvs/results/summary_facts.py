@@ -1,0 +1,193 @@
+"""Gather what a fit's summary says."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesvs.design.design import Design
+from bayesvs.exceptions import quoted
+from bayesvs.linear.least_squares import residual_sums
+from bayesvs.linear.problem import describe_count
+from bayesvs.report.content import FitContent
+from bayesvs.results.full_model import full_model
+from bayesvs.results.selected_model import model_table
+from bayesvs.results.solution import Solution
+
+_METHODS = {"enumerate": "exact, enumeration", "closed-form": "exact, closed form", "mcmc": "MCMC"}
+_TOP_MODELS = 5
+# A residual share this small is what rounding to a data file's digits leaves.
+_SUSPICIOUS = 1e-9
+
+
+def coefficient_table(fit: Solution, alpha: float) -> pd.DataFrame:
+    """A row for each column, and for each principal component that is selected among."""
+    design, variables = fit.design, fit.design.variables
+    rows = [
+        (variables.column_names[column], term.name, _role(design, term.name, column))
+        for term in (*variables.flat_terms, *variables.terms)
+        for column in term.columns
+    ]
+    estimates = np.vstack([fit.coefficients.mean_and_sd, fit.intervals(alpha)])
+    if design.orthogonalize:
+        rows = [(name, name if role == "candidate" else term, role) for name, term, role in rows]
+    shown = {term for _, term, role in rows if role == "candidate"}
+    rows += [(name, name, "candidate") for name in design.candidates if name not in shown]
+    estimates = np.pad(
+        estimates, [(0, 0), (0, len(rows) - estimates.shape[1])], constant_values=np.nan
+    )
+
+    names, terms, roles = zip(*rows, strict=True)
+    # Past the terms in use stand those that were set aside, then rows that are no candidates.
+    places = dict.fromkeys(design.candidates, -2) | design.positions
+    where = [places.get(term, -1) if role == "candidate" else -1 for _, term, role in rows]
+    columns: dict[str, Any] = {"term": terms, "role": roles}
+    for name, probs in [
+        ("prior_prob", fit.prior_summary.inclusion),
+        ("inclusion_prob", fit.posterior.inclusion),
+    ]:
+        columns[name] = np.append(probs, [0.0, np.nan])[where]
+    columns |= zip(("mean", "sd", "ci_lower", "ci_upper", "sign_prob"), estimates, strict=True)
+    return pd.DataFrame(columns, list(names))
+
+
+def _role(design: Design, term: str, column: int) -> str:
+    variables = design.variables
+    if column >= variables.n_flat:
+        return "candidate"
+    if column == 0 and variables.has_intercept:
+        return "intercept"
+    return "treatment" if term == variables.treatment else "always"
+
+
+def fit_content(fit: Solution, alpha: float) -> FitContent:
+    chosen = {
+        "HPM": fit.selection.highest,
+        "Median": fit.selection.median,
+        "AIC": fit.selection.lowest_aic,
+        "BIC": fit.selection.lowest_bic,
+    }
+    if fit.prior.is_rescaled:
+        chosen["Zcut"] = fit.selection.zcut(fit.coefficients.moments.mean, 0.10)
+    # One batch of fits serves both tables.
+    top = fit.selection.top[0][:_TOP_MODELS]
+    models = np.vstack([*(model.packed for model in chosen.values()), top])
+    table = model_table(fit.problem, fit.posterior, models)
+    selected = {name: values[: len(chosen)] for name, values in table.items()}
+    selected["exact"] = [model.exact for model in chosen.values()]
+    skips = [
+        f"The {label} model leaves out {quoted(model.skipped)}, which qualified but would break "
+        "heredity, rank or the size limit."
+        for label, model in chosen.items()
+        if model.skipped
+    ]
+    return FitContent(
+        facts=_facts(fit),
+        long_facts={
+            "Prior": describe(fit.prior),
+            "Model prior": describe_model_prior(fit),
+        },
+        coefficients=coefficient_table(fit, alpha),
+        alpha=alpha,
+        effect=_effect(fit, alpha),
+        selected=pd.DataFrame(selected, list(chosen)),
+        top=pd.DataFrame({name: values[len(chosen) :] for name, values in table.items()}),
+        notes=(*skips, *_notes(fit)),
+    )
+
+
+def describe(prior: object) -> str:
+    """A prior's repr, with long numbers, mappings and matrices cut short."""
+    text = re.sub(r"\d+\.\d{7,}(e[+-]\d+)?", lambda number: f"{float(number[0]):.4g}", str(prior))
+    return text if len(text) <= 120 else text[:100].rsplit(",", 1)[0] + ", ...)"
+
+
+def describe_model_prior(fit: Solution) -> str:
+    if fit.treatment_probs is not None:
+        return "raised for controls that predict the treatment"
+    return describe(fit.model_prior or "the prior's own")
+
+
+def _facts(fit: Solution) -> dict[str, str]:
+    design, run = fit.design, fit.posterior.run
+    (count, is_exact), sizes = fit.problem.count, fit.posterior.size_probs
+    facts = {
+        "Dep. Variable": design.variables.response,
+        "No. Observations": f"{design.nobs:,}",
+        "Rows dropped": f"{design.variables.n_dropped:,}",
+        "Candidate terms": f"{len(design.terms):,}",
+    }
+    unit = ""
+    if design.variables.weights is not None:
+        facts["Weights"], unit = "precision", " (w=1)"
+    facts |= {
+        "Method": _METHODS[fit.posterior.method],
+        "No. Models": ("" if is_exact else "< ") + describe_count(count),
+        "Expected size": f"{sizes @ np.arange(len(sizes)):.2f}",
+        f"Residual sd{unit}": f"{np.sqrt(fit.coefficients.moments.sigma2):.4g}",
+    }
+    if run is not None:
+        facts |= {
+            "Sweeps": f"{run.chains} x {run.sweeps_trace[-1]:,}",
+            "Max. MC error": f"{run.mcse.max():.4f}",
+            "Converged": "yes" if run.converged else "NO",
+            "Seed": str(run.seed),
+        }
+    elif fit.problem.tuning_seed is not None:
+        facts["Seed"] = str(fit.problem.tuning_seed)
+    return facts
+
+
+def _effect(fit: Solution, alpha: float) -> pd.DataFrame | None:
+    design = fit.design
+    if design.variables.treatment is None:
+        return None
+    columns = list(design.variables.flat_terms[-1].columns)
+    estimates = {"Model average": (fit.coefficients, fit.intervals(alpha))}
+    if (full := full_model(design)) is not None:
+        estimates["Full model (OLS)"] = full, full.intervals_and_signs(alpha)
+    rows = {}
+    for column in columns:
+        for label, (coefficients, intervals) in estimates.items():
+            mean, sd = coefficients.mean_and_sd[:, column]
+            # The classical standard error is the Student-t's scale, not its sd.
+            sd /= np.sqrt(coefficients.mixture.inflation[0]) if coefficients is full else 1.0
+            rows[f"{coefficients.names[column]}: {label}"] = mean, sd, *intervals[:2, column]
+    return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "ci_lower", "ci_upper"])
+
+
+def _notes(fit: Solution) -> list[str]:
+    design, problem, notes = fit.design, fit.problem, []
+    if design.orthogonalize:
+        notes.append(
+            f"The candidates were orthogonalized ({design.orthogonalize}). Probabilities and "
+            "models are those of the new columns; coefficients are those of the original ones."
+        )
+    if problem.allowed.max_columns < design.n_columns:
+        notes.append(
+            f"With {design.nobs} rows, a model may hold at most {problem.allowed.max_columns} of "
+            f"the {design.n_columns:,} candidate columns."
+        )
+    if problem.max_size is not None and problem.max_size < len(design.terms):
+        notes.append(f"max_size limits the models to {problem.max_size} terms.")
+    if design.conflicts:
+        notes.append("Some candidates are linearly dependent; no model holds all of such a set.")
+    if fit.treatment_probs is not None and design.n_columns >= design.dof:
+        notes.append(
+            "With a treatment, every control has a prior probability of at least one half. So "
+            "many controls then use up the rows: consider max_size or a model_prior."
+        )
+    best = fit.selection.highest
+    if residual_sums(design, best.packed[None])[0] < _SUSPICIOUS * design.null_rss:
+        notes.append(
+            f"The response is all but an exact function of {quoted(best.terms)}. If one of "
+            "them is part of its definition, or the same in other units, remove that term."
+        )
+    if problem.prior is not fit.prior and problem.prior != fit.prior:
+        notes.append(f"Fitted as {describe(problem.prior)}.")
+    if problem.is_marginal and np.isnan(fit.posterior.log_evidence):
+        notes.append("The posterior is too diffuse to estimate single models' probabilities.")
+    if fit.prior.has_prior_probs and np.isnan(fit.prior_summary.inclusion).any():
+        notes.append("The heredity rules are too many to work out the prior probabilities.")
+    return notes

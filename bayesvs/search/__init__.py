@@ -1,0 +1,1 @@
+"""What every engine shares: the space of models, chains, workers and the posterior."""

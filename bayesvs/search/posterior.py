@@ -1,0 +1,73 @@
+"""What every engine returns."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesvs.search.mixture import Moments, thin
+
+
+class Sample(NamedTuple):
+    """Weighted models that stand for the whole posterior.
+
+    `states` holds, for each, whatever else a Gibbs sampler's coefficients depend on.
+    """
+
+    models: np.ndarray
+    weights: np.ndarray
+    states: np.ndarray
+
+    @classmethod
+    def of(cls, models: np.ndarray, weights: np.ndarray) -> "Sample":
+        return cls(models, weights / weights.sum(), np.empty((len(models), 0)))
+
+    def thinned(self, count: int) -> "Sample":
+        rows, weights = thin(self.weights, count)
+        return Sample(self.models[rows], weights, self.states[rows])
+
+
+class Run(NamedTuple):
+    """How a sampler fared. The traces have a row for each look at the error."""
+
+    seed: int
+    chains: int
+    target: float
+    mcse: np.ndarray
+    sweeps_trace: np.ndarray
+    inclusion_trace: np.ndarray
+    mcse_trace: np.ndarray
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.mcse.max() < self.target)
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """The posterior over models, in arrays whose size does not grow with their number.
+
+    Attributes
+    ----------
+    log_evidence : float
+        The log of the sum over models of prior times marginal likelihood, both unnormalised.
+    top_models, top_log_probs : ndarray
+        The most probable models known, best first.
+    moments : Moments or None
+        The exact moments. Without them, those of `sample` serve.
+    hypervariances : ndarray
+        Their posterior means, under the continuous bimodal prior.
+    """
+
+    method: str
+    inclusion: np.ndarray
+    size_probs: np.ndarray
+    entropy: float
+    log_evidence: float
+    top_models: np.ndarray
+    top_log_probs: np.ndarray
+    sample: Sample
+    moments: Moments | None = None
+    joint: np.ndarray | None = None
+    run: Run | None = None
+    hypervariances: np.ndarray | None = None
