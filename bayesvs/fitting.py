@@ -3,15 +3,14 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from bayesvs.arguments import check_choice, check_count, check_number, seed_from
 from bayesvs.design.design import Design
-from bayesvs.linear.problem import Problem
-from bayesvs.priors import ModelPrior, Prior, Robust
+from bayesvs.linear.gibbs.problem import GibbsProblem
+from bayesvs.linear.problem import LinearProblem
+from bayesvs.priors import MarginalPrior, ModelPrior, Prior, Robust
 from bayesvs.results.solution import Solution
-from bayesvs.search import bits
 from bayesvs.search.chains import Stopping
+from bayesvs.search.problem import Problem
 from bayesvs.search.workers import Workers
 from bayesvs.treatment import control_probs, raised_prior
 
@@ -63,14 +62,15 @@ def checked_priors(prior: Any, model_prior: Any) -> tuple[Prior, ModelPrior | No
     return prior, model_prior
 
 
+def problem_type(prior: Prior) -> type[Problem]:
+    return LinearProblem if isinstance(prior, MarginalPrior) else GibbsProblem
+
+
 def fit_design(
     design: Design, prior: Prior, model_prior: ModelPrior | None, settings: Settings
 ) -> Solution:
     """Settle the model prior, let the prior tune itself, and run the engine."""
     method, max_size, stopping, workers = settings
-    if prior.unbounded and design.rank < design.dof:
-        design.refuse_exact_fit(np.arange(len(design.terms)))
-
     weights = (model_prior or prior.default_model_prior()).log_weights(design)
     treatment_probs = None
     if model_prior is None and design.variables.treatment is not None:
@@ -85,10 +85,10 @@ def fit_design(
     elif model_prior is None and not prior.owns_model_prior:
         model_prior = prior.default_model_prior()
 
-    problem = Problem(design, prior, weights, max_size).tuned(method, stopping, workers)
+    problem = problem_type(prior)(design, prior, weights, max_size=max_size).tuned(
+        method, stopping, workers
+    )
     posterior = problem.solve(method, stopping, workers)
-    if prior.unbounded and design.rank >= design.dof:
-        design.refuse_exact_fit(bits.members(posterior.top_models[:1])[1])
     # An executor may be closed by the time that something is computed on first use.
     later = replace(workers, executor=None)
     return Solution(prior, model_prior, problem, posterior, later, treatment_probs)

@@ -14,10 +14,12 @@ import patsy
 from bayesvs.arguments import check_choice, check_count, check_number
 from bayesvs.data.from_arrays import read_arrays
 from bayesvs.data.from_formula import read_formula
+from bayesvs.data.roles import Roles
 from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
 from bayesvs.design.orthogonalize import METHODS
 from bayesvs.design.standardize import standardize, warn_of_redundancy
+from bayesvs.families import as_family
 from bayesvs.fitting import Settings, checked_priors, fit_design
 from bayesvs.priors import ModelPrior, Prior
 from bayesvs.results import saving
@@ -67,14 +69,32 @@ class BayesVarSel:
         always: Any = None,
         treatment: Any = None,
         weights: Any = None,
+        absorb: Any = None,
+        cluster: Any = None,
+        instruments: Any = None,
+        family: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        dispersion: float | None = None,
         missing: Literal["drop", "raise"] = "drop",
         intercept: bool = True,
         orthogonalize: Orthogonalize = None,
     ) -> None:
         check_choice("orthogonalize", orthogonalize, (None, *METHODS))
         check_choice("intercept", intercept, (True, False))
-        roles = {"always": always, "treatment": treatment, "weights": weights}
-        variables = read_arrays(endog, exog, **roles, missing=missing, intercept=intercept)
+        roles = Roles(
+            always,
+            treatment,
+            weights,
+            absorb,
+            cluster,
+            instruments,
+            offset,
+            exposure,
+            as_family(family, dispersion),
+            missing,
+        )
+        variables = read_arrays(endog, exog, roles, intercept=intercept)
         self.design = standardize(variables, orthogonalize)
         self.formula: str | None = None
         warn_of_redundancy(self.design)
@@ -88,6 +108,13 @@ class BayesVarSel:
         always: str | Iterable[str] | None = None,
         treatment: str | None = None,
         weights: Any = None,
+        absorb: Any = None,
+        cluster: Any = None,
+        instruments: Any = None,
+        family: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        dispersion: float | None = None,
         subset: Any = None,
         missing: Literal["drop", "raise"] = "drop",
         heredity: bool = True,
@@ -134,16 +161,20 @@ class BayesVarSel:
             environment = patsy.EvalEnvironment.capture(eval_env, reference=1)
         except ValueError:
             raise ValueError(f"eval_env={eval_env} is more calls up than there are.") from None
+        roles = Roles(
+            always,
+            treatment,
+            weights,
+            absorb,
+            cluster,
+            instruments,
+            offset,
+            exposure,
+            as_family(family, dispersion),
+            missing,
+        )
         variables = read_formula(
-            formula,
-            data,
-            always=always,
-            treatment=treatment,
-            weights=weights,
-            subset=subset,
-            missing=missing,
-            heredity=heredity,
-            eval_env=environment,
+            formula, data, roles, subset=subset, heredity=heredity, eval_env=environment
         )
         model = cls._of(standardize(variables, orthogonalize), formula)
         warn_of_redundancy(model.design)

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.arguments import check_choice, check_count, check_number, seed_from
-from bayesvs.linear.gibbs.bimodal_sampler import BimodalSampler
-from bayesvs.linear.problem import Problem
+from bayesvs.linear.gibbs.problem import GibbsProblem
 from bayesvs.linear.subsets.best_subsets import THOROUGH, best_subsets
 from bayesvs.model import BayesVarSel
 from bayesvs.priors import ContinuousSpikeSlab, Prior, SpikeSlab
@@ -114,8 +113,8 @@ class _Hybrid:
 
     def __call__(self, model: BayesVarSel, rng: np.random.Generator) -> Any:
         design, prior = model.design, ContinuousSpikeSlab(self.rescaled)
-        problem = Problem(design, prior, prior.default_model_prior().log_weights(design))
-        means = BimodalSampler(prior, problem.space).single_chain(200, 600, seed_from(rng)).sums
+        problem = GibbsProblem(design, prior, prior.default_model_prior().log_weights(design))
+        means = problem.sampler.single_chain(200, 600, seed_from(rng)).sums
         gamma = dict(zip(design.terms, means[len(design.terms) :], strict=True))
         return Fit(SpikeSlab(gamma, self.rescaled))(model, rng)
 
@@ -130,8 +129,8 @@ class _Penalized:
         design = model.design
         scale = design.null_rss / SpikeSlab().variance_estimate(design)
         penalty = np.log(design.nobs) if self.by_log_n else 2.0
-        space = ModelSpace.unweighted(design, Prior.spare_dof, None)
-        found = best_subsets(space, range(space.n_terms), THOROUGH)
+        space = ModelSpace.unweighted(design, design.dof - Prior.spare_dof, None)
+        found = best_subsets(design, space, range(space.n_terms), THOROUGH)
         best = found.best(lambda sizes, ks, q: -scale * q - penalty * ks)
         return [design.terms[term] for term in bits.members(best[None])[1]]
 

@@ -25,7 +25,7 @@ from bayesvs.data.evaluation.scope import columns_used
 from bayesvs.data.rows import check_weights, read_weights
 from bayesvs.data.storable import from_plain, to_plain
 from bayesvs.data.table import Table, as_array, as_table, has_named_columns
-from bayesvs.data.variables import Encoder
+from bayesvs.data.variables import CodedRows, Encoder
 from bayesvs.exceptions import DataError, DataWarning, FormulaError, quoted, warn
 from bayesvs.formula.syntax import Node, parse, unquote
 
@@ -173,7 +173,7 @@ class TableEncoder:
     blocks: list[Block]
     layout: ArrayLayout | None
 
-    def exog(self, new: Any) -> tuple[np.ndarray, pd.Index]:
+    def rows(self, new: Any) -> CodedRows:
         table = self._table(new)
         values = [recipe.read(table) for recipe in self.recipes]
         incomplete = np.zeros(len(table), bool)
@@ -184,7 +184,7 @@ class TableEncoder:
                     check_finite(value, recipe.label, table.index)
         exog = fill_columns(self.blocks, values, len(table))
         exog[np.flatnonzero(incomplete)] = np.nan
-        return exog, table.index
+        return CodedRows(exog, table.index)
 
     def endog(self, new: Any) -> np.ndarray:
         table = self._table(new)

@@ -9,6 +9,7 @@ from bayesvs.arguments import MAX_COLUMNS
 from bayesvs.data.assemble import assemble
 from bayesvs.data.coding import check_column_count
 from bayesvs.data.encoder import ArrayLayout, is_ones
+from bayesvs.data.roles import Roles
 from bayesvs.data.rows import weights_columns
 from bayesvs.data.table import Table, as_array, as_table, as_vector, has_named_columns
 from bayesvs.data.variables import INTERCEPT, Variables
@@ -16,15 +17,14 @@ from bayesvs.exceptions import DataError, FormulaError, quoted
 from bayesvs.formula.names import match_term
 from bayesvs.formula.syntax import column_node
 
+_NO_ROLES = Roles()
+
 
 def read_arrays(
     endog: Any,
     exog: Any,
+    roles: Roles = _NO_ROLES,
     *,
-    always: Any = None,
-    treatment: str | int | None = None,
-    weights: Any = None,
-    missing: str = "drop",
     intercept: bool = True,
 ) -> Variables:
     """Read a response and its predictors, each column of which is a term.
@@ -33,13 +33,7 @@ def read_arrays(
     ----------
     endog, exog : array_like
         Arrays, lists, or pandas or polars objects. Two pandas objects are matched by label.
-    always : str, int or list of them, optional
-        Columns that every model holds, by name or by position in `exog`.
-    treatment : str or int, optional
-        One more such column, placed last.
-    weights : str or array_like, optional
-        Precision weights, or the column of `exog` that holds them.
-    missing : {"drop", "raise"}
+    roles : Roles
     intercept : bool
         Whether to add an intercept. A column of ones in `exog` is the intercept either way.
 
@@ -54,9 +48,15 @@ def read_arrays(
     Examples
     --------
     >>> exog = [[2, 1, 0], [4, 1, 1], [3, 1, 1], [7, 1, 0]]
-    >>> read_arrays([1, 3, 2, 5], exog, always=2).column_names
+    >>> read_arrays([1, 3, 2, 5], exog, Roles(always=2)).column_names
     ('Intercept', 'x2', 'x1')
     """
+    always, treatment, weights, missing = (
+        roles.always,
+        roles.treatment,
+        roles.weights,
+        roles.missing,
+    )
     if isinstance(endog, str):
         raise DataError(
             "endog must hold the response's values. For a formula, use "

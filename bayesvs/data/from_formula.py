@@ -1,6 +1,5 @@
 """A formula and a frame in, `Variables` out."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -9,6 +8,7 @@ import patsy
 from bayesvs.data.assemble import assemble
 from bayesvs.data.evaluation.functions import FACTOR_MAKERS
 from bayesvs.data.evaluation.scope import adopt_vectors, check_names, columns_used
+from bayesvs.data.roles import Roles
 from bayesvs.data.rows import weights_columns
 from bayesvs.data.table import Table, as_table
 from bayesvs.data.variables import INTERCEPT, Variables
@@ -16,16 +16,15 @@ from bayesvs.exceptions import FormulaError, quoted
 from bayesvs.formula.algebra import Expansion, Product, Products, collect, term_name
 from bayesvs.formula.syntax import Node, column_node, parse, parse_formula
 
+_NO_ROLES = Roles()
+
 
 def read_formula(
     formula: str,
     data: Any,
+    roles: Roles = _NO_ROLES,
     *,
-    always: str | Iterable[str] | None = None,
-    treatment: str | None = None,
-    weights: Any = None,
     subset: Any = None,
-    missing: str = "drop",
     heredity: bool = True,
     eval_env: patsy.EvalEnvironment | None = None,
 ) -> Variables:
@@ -37,15 +36,9 @@ def read_formula(
         As in R or patsy.
     data : DataFrame or dict
         A pandas or polars frame, or a dict of columns. It is neither changed nor kept.
-    always : str or list of str, optional
-        Terms that every model holds, as a right side or a list.
-    treatment : str, optional
-        One more such term, placed last.
-    weights : str or array_like, optional
-        Precision weights, or the column that holds them.
+    roles : Roles
     subset : array_like, optional
         A boolean mask or index labels.
-    missing : {"drop", "raise"}
     heredity : bool
         Whether to find each term's parents.
     eval_env : patsy.EvalEnvironment, optional
@@ -62,12 +55,18 @@ def read_formula(
     Examples
     --------
     >>> data = {"y": [1, 3, 2, 5], "x": [1, 2, 3, 4], "g": ["a", "b", "a", "b"]}
-    >>> variables = read_formula("y ~ x + I(x^2)", data, always="g")
+    >>> variables = read_formula("y ~ x + I(x^2)", data, Roles(always="g"))
     >>> variables.column_names
     ('Intercept', 'g[T.b]', 'x', 'I(x^2)')
     >>> variables.terms[1].parents
     ('x',)
     """
+    always, treatment, weights, missing = (
+        roles.always,
+        roles.treatment,
+        roles.weights,
+        roles.missing,
+    )
     if not isinstance(formula, str):
         raise FormulaError(
             f"formula must be text such as 'y ~ x1 + x2', not {type(formula).__name__}. It comes "

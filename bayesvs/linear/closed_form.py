@@ -18,7 +18,7 @@ _SAMPLE_SIZE = 2048
 
 def applies(evidence: LinearEvidence, space: ModelSpace) -> bool:
     is_normal = evidence.ridge is not None and evidence.known_variance is not None
-    return is_normal and space.is_independent and space.design.is_orthogonal
+    return is_normal and space.is_independent and evidence.design.is_orthogonal
 
 
 def closed_form(evidence: LinearEvidence, space: ModelSpace, n_top: int, joint: bool) -> Posterior:

@@ -5,10 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesvs.design.design import Design
+from bayesvs.design.regression import Regression
 from bayesvs.linear.least_squares import fit_models
 from bayesvs.priors.base import MarginalPrior
-from bayesvs.search import bits
 from bayesvs.search.mixture import Components, Mixture
 from bayesvs.search.posterior import Sample
 
@@ -20,7 +19,7 @@ _GOLDEN = (np.sqrt(5) - 1) / 2
 class LinearEvidence:
     """The kernels see columns of unit norm, ridge included, so that no pivot exceeds 1."""
 
-    def __init__(self, design: Design, prior: MarginalPrior) -> None:
+    def __init__(self, design: Regression, prior: MarginalPrior) -> None:
         self.design, self.prior = design, prior
         self.ridge = prior.ridge(design)
         self.known_variance = prior.known_variance(design)
@@ -110,10 +109,6 @@ class LinearEvidence:
             roots /= np.sqrt(sigma2)[:, None, None]
             weights, infinite = sample.weights[fits.rows], np.full(len(q), np.inf)
             yield Components(weights, fits.columns, mean_s * b, roots, sigma2, infinite)
-
-    def typical_k(self, sample: Sample) -> float:
-        """The number of columns in a component of `mixture`, on average."""
-        return float(sample.weights @ bits.totals(sample.models, self.design.widths))
 
     def share(self, rss: np.ndarray) -> np.ndarray:
         return np.clip(rss / self.design.null_rss, MIN_Q, 1.0)

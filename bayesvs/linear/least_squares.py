@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesvs.design.dependence import triangular
-from bayesvs.design.design import Design
+from bayesvs.design.regression import Regression
 from bayesvs.search import bits
 
 _BATCH_FLOATS = 2_000_000
@@ -38,7 +38,7 @@ class LeastSquaresFits(NamedTuple):
 
 
 def fit_models(
-    design: Design, models: np.ndarray, ridge: np.ndarray | None = None
+    design: Regression, models: np.ndarray, ridge: np.ndarray | None = None
 ) -> Iterator[LeastSquaresFits]:
     """Least squares, or with `ridge` added to the diagonal of X'X, in batches of equal size."""
     rows, terms = bits.members(models)
@@ -58,25 +58,25 @@ def fit_models(
             yield LeastSquaresFits(batch, columns, triangular(stacked))
 
 
-def residual_sums(design: Design, models: np.ndarray) -> np.ndarray:
+def residual_sums(design: Regression, models: np.ndarray) -> np.ndarray:
     rss = np.empty(len(models))
     for fits in fit_models(design, models):
         rss[fits.rows] = fits.rss
     return rss
 
 
-def are_singular(design: Design, models: np.ndarray) -> np.ndarray:
+def are_singular(design: Regression, models: np.ndarray) -> np.ndarray:
     singular = np.empty(len(models), dtype=bool)
     for fits in fit_models(design, models):
         singular[fits.rows] = (fits.pivots < design.tolerance[fits.columns]).any(axis=1)
     return singular
 
 
-def is_singular(design: Design, terms: np.ndarray) -> bool:
+def is_singular(design: Regression, terms: np.ndarray) -> bool:
     return bool(are_singular(design, bits.pack_terms([terms], len(design.terms)))[0])
 
 
-def forward_path(design: Design, steps: int) -> list[int]:
+def forward_path(design: Regression, steps: int) -> list[int]:
     """Terms in the order in which forward selection takes them, heeding no rules."""
     columns, residual = design.factor[:, :-1], design.factor[:, -1].copy()
     basis = np.empty((0, len(residual)))

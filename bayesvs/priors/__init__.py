@@ -5,7 +5,15 @@ from bayesvs.priors.continuous import ContinuousSpikeSlab
 from bayesvs.priors.flat import AIC, BIC, MitchellBeauchamp
 from bayesvs.priors.g_mixtures import GMixture, HyperG, HyperGN, Intrinsic, Robust, ZellnerSiow
 from bayesvs.priors.g_prior import EmpiricalBayes, GPrior
-from bayesvs.priors.models import Bernoulli, BetaBinomial, BySize, ModelPrior, ModelWeights, Uniform
+from bayesvs.priors.models import (
+    Bernoulli,
+    BetaBinomial,
+    BySize,
+    ModelPrior,
+    ModelWeights,
+    Parsimonious,
+    Uniform,
+)
 from bayesvs.priors.spike_slab import SpikeSlab
 from bayesvs.priors.ssvs import SSVS
 
@@ -27,6 +35,7 @@ __all__ = [
     "MitchellBeauchamp",
     "ModelPrior",
     "ModelWeights",
+    "Parsimonious",
     "Prior",
     "Robust",
     "SpikeSlab",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from bayesvs.arguments import check_choice, check_number
-from bayesvs.design.design import Design
+from bayesvs.design.regression import Regression
 from bayesvs.priors.base import Prior
 from bayesvs.priors.models import BetaBinomial, ModelPrior
 
@@ -19,13 +19,13 @@ class Rescalable(Prior):
         if self.sigma2 is not None:
             check_number("sigma2", self.sigma2)
 
-    def variance_estimate(self, design: Design) -> float:
+    def variance_estimate(self, design: Regression) -> float:
         if self.sigma2 is not None:
             return self.sigma2
         mend = f"Give {type(self).__name__} a value for sigma2, or use the default prior."
         return design.full_model_variance(mend, extra_dof=1)
 
-    def hypervariance_unit(self, design: Design) -> float:
+    def hypervariance_unit(self, design: Regression) -> float:
         """The prior variance of a standardised coefficient when its hypervariance is 1."""
         return self.variance_estimate(design) / design.nobs if self.rescaled else 1.0
 
@@ -67,7 +67,6 @@ class ContinuousSpikeSlab(Rescalable):
     a2: float = 50
     sigma2: float | None = field(default=None, kw_only=True)
 
-    sampler = "bimodal"
     owns_model_prior = True
     #: The shape and rate of the gamma prior on 1 / sigma^2.
     noise_prior = (1e-4, 1e-4)

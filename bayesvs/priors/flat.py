@@ -7,14 +7,14 @@ import numpy as np
 from scipy import special
 
 from bayesvs.arguments import checked_by_name
-from bayesvs.design.design import Design
+from bayesvs.design.regression import Regression
 from bayesvs.priors.base import MarginalPrior
 
 
 class _Flat(MarginalPrior):
     spare_dof = 3
 
-    def posterior_dof(self, design: Design, k: np.ndarray) -> np.ndarray:
+    def posterior_dof(self, design: Regression, k: np.ndarray) -> np.ndarray:
         return design.dof - np.asarray(k, dtype=float)
 
 
@@ -28,8 +28,8 @@ class BIC(_Flat):
     Uniform()
     """
 
-    def log_marginal(self, design: Design, k: np.ndarray, q: np.ndarray) -> np.ndarray:
-        return -design.nobs / 2 * np.log(q) - k / 2 * np.log(design.nobs)
+    def log_marginal(self, design: Regression, k: np.ndarray, q: np.ndarray) -> np.ndarray:
+        return -design.likelihood_nobs / 2 * np.log(q) - k / 2 * np.log(design.nobs)
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class AIC(_Flat):
     Uniform()
     """
 
-    def log_marginal(self, design: Design, k: np.ndarray, q: np.ndarray) -> np.ndarray:
-        return -design.nobs / 2 * np.log(q) - k
+    def log_marginal(self, design: Regression, k: np.ndarray, q: np.ndarray) -> np.ndarray:
+        return -design.likelihood_nobs / 2 * np.log(q) - k
 
 
 @dataclass(frozen=True)
@@ -72,12 +72,12 @@ class MitchellBeauchamp(_Flat):
     def __post_init__(self) -> None:
         object.__setattr__(self, "gamma", checked_by_name("gamma", self.gamma))
 
-    def log_marginal(self, design: Design, k: np.ndarray, q: np.ndarray) -> np.ndarray:
+    def log_marginal(self, design: Regression, k: np.ndarray, q: np.ndarray) -> np.ndarray:
         half_dof = (design.dof - k) / 2
         constant = k / 2 * np.log(np.pi * design.null_rss) + special.gammaln(half_dof)
         return constant - special.gammaln(design.dof / 2) - half_dof * np.log(q)
 
-    def log_column_factors(self, design: Design) -> np.ndarray:
+    def log_column_factors(self, design: Regression) -> np.ndarray:
         return -np.log(np.repeat(design.by_term(self.gamma, "gamma"), design.widths))
 
     @property

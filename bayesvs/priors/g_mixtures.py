@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesvs.arguments import check_number
-from bayesvs.design.design import Design
+from bayesvs.design.regression import Regression
 from bayesvs.priors.g_prior import GFamily
 
 
@@ -14,10 +14,10 @@ class GMixture(GFamily):
     """A g-prior with a prior on g. Subclass it and give `log_density` to add one."""
 
     @abstractmethod
-    def log_density(self, design: Design, k: int, excess: np.ndarray) -> np.ndarray:
+    def log_density(self, design: Regression, k: int, excess: np.ndarray) -> np.ndarray:
         """The log prior density of g at ``lower_bound + excess``, for a model of k columns."""
 
-    def lower_bound(self, design: Design, k: int) -> float:
+    def lower_bound(self, design: Regression, k: int) -> float:
         return 0.0
 
     @property
@@ -25,16 +25,16 @@ class GMixture(GFamily):
         """The density falls as g to minus this power. It sets the quadrature's step and reach."""
         return 1.5
 
-    def log_marginal(self, design: Design, k: np.ndarray, q: np.ndarray) -> np.ndarray:
+    def log_marginal(self, design: Regression, k: np.ndarray, q: np.ndarray) -> np.ndarray:
         return self.evaluate(design, k.ravel(), q.ravel())[0].reshape(q.shape)
 
-    def shrinkage(self, design: Design, k: int, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def shrinkage(self, design: Regression, k: int, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if k == 0:
             return super().shrinkage(design, k, q)
         factors, masses, _ = self._integrand(design, k, q)
         return factors[None, :], masses / masses.sum(axis=1, keepdims=True)
 
-    def evaluate(self, design: Design, k: np.ndarray, q: np.ndarray) -> np.ndarray:
+    def evaluate(self, design: Regression, k: np.ndarray, q: np.ndarray) -> np.ndarray:
         values = np.zeros((3, len(q)))
         for size in np.unique(k[k > 0]):
             rows = k == size
@@ -44,7 +44,7 @@ class GMixture(GFamily):
         return values
 
     def _integrand(
-        self, design: Design, k: int, q: np.ndarray
+        self, design: Regression, k: int, q: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """g/(1 + g) at the nodes, each node's mass for each q, and the log of the masses' unit.
 
@@ -84,10 +84,10 @@ class Robust(GMixture):
     BetaBinomial(a=1, b=1)
     """
 
-    def lower_bound(self, design: Design, k: int) -> float:
+    def lower_bound(self, design: Regression, k: int) -> float:
         return (design.nobs + 1) / (k + design.n_flat) - 1
 
-    def log_density(self, design: Design, k: int, excess: np.ndarray) -> np.ndarray:
+    def log_density(self, design: Regression, k: int, excess: np.ndarray) -> np.ndarray:
         r = self.lower_bound(design, k) + 1
         return np.log(np.sqrt(r) / 2) - 1.5 * np.log(r + excess)
 
@@ -102,7 +102,7 @@ class ZellnerSiow(GMixture):
     ZellnerSiow()
     """
 
-    def log_density(self, design: Design, k: int, excess: np.ndarray) -> np.ndarray:
+    def log_density(self, design: Regression, k: int, excess: np.ndarray) -> np.ndarray:
         n = design.nobs
         return np.log(n / (2 * np.pi)) / 2 - 1.5 * np.log(excess) - n / (2 * excess)
 
@@ -126,7 +126,7 @@ class HyperG(GMixture):
     def tail_power(self) -> float:
         return self.a / 2
 
-    def log_density(self, design: Design, k: int, excess: np.ndarray) -> np.ndarray:
+    def log_density(self, design: Regression, k: int, excess: np.ndarray) -> np.ndarray:
         return np.log((self.a - 2) / 2) - self.a / 2 * np.log1p(excess)
 
 
@@ -140,7 +140,7 @@ class HyperGN(HyperG):
     HyperGN(a=3)
     """
 
-    def log_density(self, design: Design, k: int, excess: np.ndarray) -> np.ndarray:
+    def log_density(self, design: Regression, k: int, excess: np.ndarray) -> np.ndarray:
         return super().log_density(design, k, excess / design.nobs) - np.log(design.nobs)
 
 
@@ -154,9 +154,9 @@ class Intrinsic(GMixture):
     Intrinsic()
     """
 
-    def lower_bound(self, design: Design, k: int) -> float:
+    def lower_bound(self, design: Regression, k: int) -> float:
         return design.nobs / (k + 2)
 
-    def log_density(self, design: Design, k: int, excess: np.ndarray) -> np.ndarray:
+    def log_density(self, design: Regression, k: int, excess: np.ndarray) -> np.ndarray:
         lower = self.lower_bound(design, k)
         return np.log(lower / excess) / 2 - np.log(np.pi * (lower + excess))

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 from bayesvs.arguments import check_choice, check_number
-from bayesvs.design.design import Design
-from bayesvs.priors.base import MarginalPrior, Pilot, Prior
+from bayesvs.design.regression import Regression
+from bayesvs.priors.base import MarginalPrior, Pilot
 from bayesvs.priors.models import BetaBinomial, ModelPrior
 
 
@@ -50,17 +50,17 @@ class GPrior(GFamily):
         else:
             check_number("g", self.g)
 
-    def value(self, design: Design) -> float:
+    def value(self, design: Regression) -> float:
         """g as a number."""
         if not isinstance(self.g, str):
             return self.g
         n, square = design.nobs, design.n_columns**2
         return {"n": n, "ric": square, "bric": max(n, square)}[self.g]
 
-    def log_marginal(self, design: Design, k: np.ndarray, q: np.ndarray) -> np.ndarray:
+    def log_marginal(self, design: Regression, k: np.ndarray, q: np.ndarray) -> np.ndarray:
         return log_bayes_factor(self.value(design), design.dof, k, q)
 
-    def shrinkage(self, design: Design, k: int, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def shrinkage(self, design: Regression, k: int, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         g = self.value(design)
         return np.full((1, 1), g / (1 + g)), np.ones((1, 1))
 
@@ -85,14 +85,14 @@ class EmpiricalBayes(GFamily):
     def __post_init__(self) -> None:
         check_choice("scope", self.scope, ("local", "global"))
 
-    def log_marginal(self, design: Design, k: np.ndarray, q: np.ndarray) -> np.ndarray:
+    def log_marginal(self, design: Regression, k: np.ndarray, q: np.ndarray) -> np.ndarray:
         return log_bayes_factor(_local_g(design.dof, k, q), design.dof, k, q)
 
-    def shrinkage(self, design: Design, k: int, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def shrinkage(self, design: Regression, k: int, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         g = _local_g(design.dof, k, q)[:, None]
         return g / (1 + g), np.ones((1, 1))
 
-    def tuned(self, design: Design, pilot: Pilot) -> Prior:
+    def tuned(self, design: Regression, pilot: Pilot) -> MarginalPrior:
         return self if self.scope == "local" else GPrior(_global_g(design, pilot))
 
 
@@ -105,7 +105,7 @@ _LOG_NO_SIGNAL = -30.0
 _MAX_STEPS = 25
 
 
-def _global_g(design: Design, pilot: Pilot) -> float:
+def _global_g(design: Regression, pilot: Pilot) -> float:
     """Climb the marginal likelihood in log g: by reweighting a sample, then exactly."""
     log_g = float(np.log(design.nobs))
     for _ in range(_MAX_STEPS):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesvs.arguments import check_number, checked_by_name
-from bayesvs.design.design import Design
+from bayesvs.design.regression import Regression
 
 
 class ModelWeights(NamedTuple):
@@ -30,7 +30,7 @@ class ModelPrior(ABC):
     """A prior over sets of candidate terms. It is renormalised over the allowed models."""
 
     @abstractmethod
-    def log_weights(self, design: Design) -> ModelWeights:
+    def log_weights(self, design: Regression) -> ModelWeights:
         """The prior as a weight for each size and a weight for each term."""
 
 
@@ -44,7 +44,7 @@ class Uniform(ModelPrior):
     Uniform()
     """
 
-    def log_weights(self, design: Design) -> ModelWeights:
+    def log_weights(self, design: Regression) -> ModelWeights:
         return ModelWeights(np.zeros(len(design.terms) + 1), np.zeros(len(design.terms)))
 
 
@@ -68,7 +68,7 @@ class Bernoulli(ModelPrior):
     def __post_init__(self) -> None:
         object.__setattr__(self, "w", checked_by_name("w", self.w, 0, 1, closed=True))
 
-    def log_weights(self, design: Design) -> ModelWeights:
+    def log_weights(self, design: Regression) -> ModelWeights:
         log_odds = special.logit(design.by_term(self.w, "Bernoulli's w"))
         return ModelWeights(np.zeros(len(design.terms) + 1), log_odds)
 
@@ -105,7 +105,7 @@ class BetaBinomial(ModelPrior):
         """The prior with a = 1 under which a model has `m` terms on average."""
         return cls(mean_size=m)
 
-    def log_weights(self, design: Design) -> ModelWeights:
+    def log_weights(self, design: Regression) -> ModelWeights:
         count, b = len(design.terms), self.b
         if self.mean_size is not None:
             check_number(f"With {count} candidate terms, the mean size m", self.mean_size, 0, count)
@@ -114,6 +114,33 @@ class BetaBinomial(ModelPrior):
         sizes = np.arange(count)
         steps = np.log(self.a + sizes) - np.log(b + sizes[::-1])
         return ModelWeights(np.append(0.0, np.cumsum(steps)), np.zeros(count))
+
+
+@dataclass(frozen=True)
+class Parsimonious(ModelPrior):
+    """``BetaBinomial(1, 1)``, except that no term is favoured before the data speak.
+
+    With j of J terms in, the prior odds for one more are ``(j + 1) / (J - j)``, capped at
+    ``w / (1 - w)``. Here ``w = min(1/2, m / (J log J))``, for m residual degrees of freedom: the
+    prior asks for no more terms than the rows can identify. It is the default of the g family.
+
+    Examples
+    --------
+    >>> Parsimonious()
+    Parsimonious()
+    """
+
+    def log_weights(self, design: Regression) -> ModelWeights:
+        count, w = len(design.terms), identifiable_share(design)
+        sizes = np.arange(count)
+        steps = np.minimum(np.log(1.0 + sizes) - np.log(1.0 + sizes[::-1]), special.logit(w))
+        return ModelWeights(np.append(0.0, np.cumsum(steps)), np.zeros(count))
+
+
+def identifiable_share(design: Regression) -> float:
+    """The share of the terms that the rows can identify, up to one half."""
+    count = len(design.terms)
+    return min(0.5, (design.nobs - design.n_flat) / (count * np.log(count))) if count > 1 else 0.5
 
 
 @dataclass(frozen=True)
@@ -142,7 +169,7 @@ class BySize(ModelPrior):
             raise ValueError("probs must give some size a probability above 0.")
         object.__setattr__(self, "probs", tuple(map(float, self.probs)))
 
-    def log_weights(self, design: Design) -> ModelWeights:
+    def log_weights(self, design: Regression) -> ModelWeights:
         count = len(design.terms)
         if len(self.probs) - 1 not in (count, len(design.candidates)):
             raise ValueError(

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from bayesvs.arguments import check_choice, checked_by_name
-from bayesvs.design.design import Design
-from bayesvs.priors.base import MarginalPrior, Pilot, Prior
+from bayesvs.design.regression import Regression
+from bayesvs.priors.base import MarginalPrior, Pilot
 from bayesvs.priors.continuous import ContinuousSpikeSlab, Rescalable
 
 
@@ -48,28 +48,28 @@ class SpikeSlab(Rescalable, MarginalPrior):
         else:
             object.__setattr__(self, "gamma", checked_by_name("gamma", self.gamma))
 
-    def tuned(self, design: Design, pilot: Pilot) -> Prior:
+    def tuned(self, design: Regression, pilot: Pilot) -> MarginalPrior:
         if self.gamma != "estimate":
             return self
         self.variance_estimate(design)  # If it is unknown, say so before sampling.
         estimates = pilot(ContinuousSpikeSlab(self.rescaled, sigma2=self.sigma2)).hypervariances
         return replace(self, gamma=dict(zip(design.terms, estimates, strict=True)))
 
-    def hypervariances(self, design: Design) -> np.ndarray:
+    def hypervariances(self, design: Regression) -> np.ndarray:
         return design.by_term(design.nobs if self.gamma == "n" else self.gamma, "gamma")
 
-    def known_variance(self, design: Design) -> float:
+    def known_variance(self, design: Regression) -> float:
         return self.variance_estimate(design)
 
-    def ridge(self, design: Design) -> np.ndarray:
+    def ridge(self, design: Regression) -> np.ndarray:
         variances = self.hypervariances(design) * self.hypervariance_unit(design)
         return np.repeat(self.known_variance(design) / variances, design.widths)
 
-    def log_column_factors(self, design: Design) -> np.ndarray:
+    def log_column_factors(self, design: Regression) -> np.ndarray:
         return np.log(self.ridge(design)) / 2
 
-    def log_marginal(self, design: Design, k: np.ndarray, q: np.ndarray) -> np.ndarray:
+    def log_marginal(self, design: Regression, k: np.ndarray, q: np.ndarray) -> np.ndarray:
         return -design.null_rss / (2 * self.known_variance(design)) * q
 
-    def posterior_dof(self, design: Design, k: np.ndarray) -> np.ndarray:
+    def posterior_dof(self, design: Regression, k: np.ndarray) -> np.ndarray:
         return np.full(np.shape(k), np.inf)

@@ -8,9 +8,10 @@ import numpy as np
 
 from bayesvs.arguments import check_choice, check_number, checked_by_name
 from bayesvs.design.design import Design
+from bayesvs.design.regression import Regression
 from bayesvs.exceptions import DataError, quoted
 from bayesvs.formula.names import match_term
-from bayesvs.priors.base import Pilot, Prior
+from bayesvs.priors.base import Prior
 
 ByModel = float | Sequence[float] | Callable[[tuple[str, ...]], float]
 _MAX_TABULATED_TERMS = 16
@@ -54,8 +55,6 @@ class SSVS(Prior):
     nu: ByModel = 0
     lam: ByModel = 1
 
-    sampler = "ssvs"
-
     def __post_init__(self) -> None:
         checked = {
             "se_ratio": checked_by_name("se_ratio", self.se_ratio),
@@ -73,8 +72,7 @@ class SSVS(Prior):
     def is_unit_free(self) -> bool:
         return self.tau is None and self.mean == 0 and self.nu == 0
 
-    def tuned(self, design: Design, pilot: Pilot) -> Prior:
-        """Functions become tables, which compiled code can read and a file can hold."""
+    def tabulated(self, design: Regression) -> Prior:
         return replace(
             self, nu=_tabulated("nu", self.nu, design), lam=_tabulated("lam", self.lam, design)
         )
@@ -174,7 +172,7 @@ def _full_variance(design: Design) -> float:
     return variance
 
 
-def _tabulated(name: str, value: ByModel, design: Design) -> ByModel:
+def _tabulated(name: str, value: ByModel, design: Regression) -> ByModel:
     if not callable(value):
         return value
     if len(design.terms) > _MAX_TABULATED_TERMS:

@@ -13,8 +13,9 @@ from bayesvs.results import jointness
 from bayesvs.results.coefficients import Coefficients
 from bayesvs.results.loo import leave_one_out
 from bayesvs.results.prediction import Prediction
-from bayesvs.results.selected_model import SelectedModel, least_squares_table, model_table
+from bayesvs.results.selected_model import SelectedModel, goodness_table, model_table
 from bayesvs.results.solution import Solution
+from bayesvs.search import bits
 
 Estimator = Literal["bma", "hpm", "median"]
 
@@ -99,8 +100,7 @@ class ModelAverage:
     @property
     def inclusion_mcse(self) -> pd.Series:
         """The Monte Carlo standard errors of `inclusion_probs`; 0 for an exact fit."""
-        run = self._posterior.run
-        return self._by_term(run.mcse if run else np.zeros(len(self._design.terms)), "mcse")
+        return self._by_term(self._posterior.mcse, "mcse")
 
     @property
     def size_probs(self) -> pd.Series:
@@ -238,16 +238,15 @@ class ModelAverage:
 
         ``attrs["exact"]`` says whether they are proven best, or the best that were found.
         """
-        found, design = self._solution.selection.thorough_subsets, self._design
-        order = np.lexsort((found.shares, found.sizes))
-        firsts = order[np.unique(found.sizes[order], return_index=True)[1]]
-        table = least_squares_table(design, found.models[firsts[1:]])
+        (models, exact), design = self._solution.selection.search.best_of_each_size(), self._design
+        table = goodness_table(self._problem, models)
+        parameters = bits.totals(models, design.widths) + design.n_flat
         left = design.dof - design.rank
         variance = design.full_rss / left if left > 0 and design.full_rss > 0 else np.nan
-        table["cp"] = table["rss"] / variance - design.nobs + 2 * table["parameters"]
+        table["cp"] = table["rss"] / variance - design.nobs + 2 * parameters
         columns = "size", "terms", "rss", "rsquared", "cp", "aic", "bic"
         frame = pd.DataFrame({name: table[name] for name in columns})
-        frame.attrs["exact"] = found.exact
+        frame.attrs["exact"] = exact
         return frame
 
     # Prediction
@@ -280,9 +279,8 @@ class ModelAverage:
         estimator : "bma", "hpm" or "median"
         """
         variables = self._design.variables
-        exog, index = (
-            (variables.exog, variables.index) if new is None else variables.encoder.exog(new)
-        )
+        coded = variables.coded_rows if new is None else variables.encoder.rows(new)
+        exog, index = coded.exog, coded.index
         if new is None and isinstance(weights, str):
             raise DataError("weights can name a column only of new data. Pass new, or the values.")
         if new is None and weights is None and variables.weights is not None:
@@ -292,7 +290,7 @@ class ModelAverage:
             precisions = (
                 np.ones(len(exog)) if weights is None else variables.encoder.weights(rows, weights)
             )
-        return Prediction(self._solution.estimator(estimator), exog, index, precisions)
+        return Prediction(self._solution.estimator(estimator), coded, precisions)
 
     def log_score(self, new: Any, weights: Any = None, estimator: Estimator = "bma") -> float:
         """The mean log predictive density of the complete rows of `new`. Higher is better."""

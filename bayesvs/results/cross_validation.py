@@ -1,14 +1,12 @@
 """Compare the model average with single models on rows that the fit has not seen."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from bayesvs.data.variables import Variables
 from bayesvs.exceptions import DataError
-from bayesvs.results.full_model import full_model
 from bayesvs.results.prediction import Prediction
 from bayesvs.results.solution import Solution
 from bayesvs.search.workers import Workers
@@ -31,14 +29,14 @@ def cross_validate(
         for fold in range(folds):
             test = fold_of == fold
             try:
-                fit = fit_to(_rows(variables, ~test))
+                fit = fit_to(variables.take(~test))
             except DataError as error:
                 raise DataError(f"With one of the {folds} folds held out: {error}") from None
             for row, name in enumerate(ESTIMATORS):
-                fitted = full_model(fit.design) if name == "full" else fit.estimator(name)
+                fitted = fit.full_model if name == "full" else fit.estimator(name)
                 if fitted is None:
                     continue
-                rows = variables.exog[test], variables.index[test], weights[test]
+                rows = variables.take(test).coded_rows, weights[test]
                 prediction, observed = Prediction(fitted, *rows), variables.endog[test]
                 errors[row, test] = observed - prediction.predicted_mean.to_numpy()
                 log_densities[row, test], places[row, test] = (
@@ -52,14 +50,3 @@ def cross_validate(
         "log_score": log_densities.mean(axis=1),
     }
     return pd.DataFrame(scores, pd.Index(ESTIMATORS, name="estimator"))
-
-
-def _rows(variables: Variables, kept: np.ndarray) -> Variables:
-    return replace(
-        variables,
-        endog=variables.endog[kept],
-        exog=variables.exog[kept],
-        weights=None if variables.weights is None else variables.weights[kept],
-        index=variables.index[kept],
-        rows=variables.rows[kept],
-    )

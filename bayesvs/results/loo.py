@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesvs.data.variables import CodedRows
 from bayesvs.design.design import Design
 from bayesvs.search.mixture import Mixture
 from bayesvs.search.quantiles import t_cdf, t_log_pdf
@@ -16,7 +17,9 @@ def leave_one_out(design: Design, mixture: Mixture) -> pd.DataFrame:
     checks, dof = np.empty((design.nobs, 4)), mixture.dof - 1
     for start in range(0, design.nobs, step):
         rows = slice(start, start + step)
-        fitted, variances = mixture.project(design.locate(variables.exog[rows]))
+        fitted, variances = mixture.project(
+            design.locate(CodedRows(variables.exog[rows], variables.index[rows]))
+        )
         precision, residuals = weights[rows, None], variables.endog[rows, None] - fitted
         left = 1 - precision * variances
         # A row that alone decides a coefficient under a flat prior cannot be predicted.

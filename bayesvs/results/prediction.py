@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesvs.arguments import check_alpha
+from bayesvs.data.variables import CodedRows
 from bayesvs.results.coefficients import Coefficients
 
 
@@ -24,11 +25,9 @@ class Prediction:
     [79.1, 73.3]
     """
 
-    def __init__(
-        self, coefficients: Coefficients, exog: np.ndarray, index: pd.Index, weights: np.ndarray
-    ) -> None:
-        self._coefficients, self._index = coefficients, index
-        self._points = coefficients.design.locate(exog)
+    def __init__(self, coefficients: Coefficients, rows: CodedRows, weights: np.ndarray) -> None:
+        self._coefficients, self._index = coefficients, rows.index
+        self._points = coefficients.design.locate(rows)
         with np.errstate(divide="ignore"):
             self._noise = 1 / weights
 

@@ -42,7 +42,7 @@ def _columns(design: Design, terms: np.ndarray) -> pd.DataFrame:
     chosen = [design.column_names[column] for column in columns]
     names = [variables.column_names[column] for column in design.flat.columns]
     if design.orthogonalize:
-        candidates = design.locate(variables.exog).slopes[:, columns]
+        candidates = design.locate(variables.coded_rows).slopes[:, columns]
     else:
         candidates = variables.exog[:, pd.Index(variables.column_names).get_indexer(chosen)]
     values = np.hstack([variables.exog[:, design.flat.columns], candidates])

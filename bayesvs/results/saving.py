@@ -17,8 +17,9 @@ from bayesvs.data.storable import from_plain, is_data, to_plain
 from bayesvs.data.variables import Term, Variables
 from bayesvs.design.standardize import standardize
 from bayesvs.exceptions import DataError
-from bayesvs.linear.problem import Problem
-from bayesvs.priors import ModelPrior, Prior
+from bayesvs.linear.gibbs.problem import GibbsProblem
+from bayesvs.linear.problem import LinearProblem
+from bayesvs.priors import MarginalPrior, ModelPrior, Prior
 from bayesvs.priors.models import ModelWeights
 from bayesvs.results.solution import Solution
 from bayesvs.search.mixture import Moments
@@ -35,7 +36,7 @@ def save(fit: Solution, formula: str | None, path: str | PathLike) -> None:
     posterior |= {name: posterior[name] and posterior[name]._asdict() for name in _PARTS}
     content = {
         "format": FORMAT,
-        "variables": vars(variables)
+        "variables": {k: v for k, v in vars(variables).items() if k not in ("family",)}
         | {
             "flat_terms": list(map(_plain_term, variables.flat_terms)),
             "terms": list(map(_plain_term, variables.terms)),
@@ -47,7 +48,7 @@ def save(fit: Solution, formula: str | None, path: str | PathLike) -> None:
         "prior": _plain_prior(fit.plain_prior),
         "fitted_prior": _plain_prior(problem.prior),
         "model_prior": fit.model_prior and _plain_prior(fit.model_prior),
-        "model_weights": problem.weights._asdict(),
+        "model_weights": problem.model_weights._asdict(),
         "max_size": problem.max_size,
         "tuning_seed": problem.tuning_seed,
         "treatment_probs": fit.treatment_probs,
@@ -97,12 +98,13 @@ def read(path: str | PathLike) -> tuple[Solution, str | None]:
     posterior |= {
         name: posterior[name] and kind(**posterior[name]) for name, kind in _PARTS.items()
     }
-    problem = Problem(
+    fitted_prior = _prior(content["fitted_prior"], Prior)
+    problem = (LinearProblem if isinstance(fitted_prior, MarginalPrior) else GibbsProblem)(
         standardize(Variables(**saved), content["orthogonalize"]),
-        _prior(content["fitted_prior"], Prior),
+        fitted_prior,
         ModelWeights(**content["model_weights"]),
-        content["max_size"],
-        content.get("tuning_seed"),
+        max_size=content["max_size"],
+        tuning_seed=content.get("tuning_seed"),
     )
     fit = Solution(
         prior=_prior(content["prior"], Prior),

@@ -8,52 +8,28 @@ import pandas as pd
 from scipy import special
 
 from bayesvs.arguments import check_alpha
-from bayesvs.design.design import Design
-from bayesvs.linear.least_squares import residual_sums
-from bayesvs.linear.problem import Problem
 from bayesvs.results.coefficients import Coefficients
 from bayesvs.results.refit import refit
 from bayesvs.search import bits
 from bayesvs.search.posterior import Posterior
+from bayesvs.search.problem import Problem
 
 
-def least_squares_table(design: Design, models: np.ndarray) -> dict[str, Any]:
-    """Each model's members and classical measures of fit, as statsmodels defines them."""
-    members, n, weights = bits.terms_of(models), design.nobs, design.variables.weights
-    rss = residual_sums(design, models)
-    parameters = bits.totals(models, design.widths) + design.n_flat
-    deviance = n * (np.log(2 * np.pi / n * np.maximum(rss, 1e-300)) + 1)
-    deviance -= 0.0 if weights is None else np.log(weights).sum()
-    explained = 1 - rss / _total_ss(design)
+def goodness_table(problem: Problem, models: np.ndarray) -> dict[str, Any]:
+    """Each model's members and classical measures of fit."""
+    members = bits.terms_of(models)
     return {
-        "terms": [tuple(design.terms[t] for t in terms) for terms in members],
+        "terms": [tuple(problem.design.terms[t] for t in terms) for terms in members],
         "size": np.array([len(terms) for terms in members], dtype=int),
-        "parameters": parameters,
-        "rss": rss,
-        "rsquared": np.where(explained > 1e-14, explained, 0.0),
-        "aic": deviance + 2 * parameters,
-        "bic": deviance + np.log(n) * parameters,
+        **problem.goodness(models),
     }
 
 
-def _total_ss(design: Design) -> float:
-    """Centred if every model can fit a constant, as a factor's full set of dummies can."""
-    variables = design.variables
-    if variables.has_intercept or not design.n_flat:
-        return design.total_ss
-    flat = variables.exog[:, design.flat.columns]
-    basis = np.linalg.qr(flat)[0]
-    if not np.allclose(basis @ basis.sum(axis=0), 1, rtol=0, atol=1e-9):
-        return design.total_ss
-    weights = np.ones(design.nobs) if variables.weights is None else variables.weights
-    return float(weights @ (variables.endog - np.average(variables.endog, weights=weights)) ** 2)
-
-
 def model_table(problem: Problem, posterior: Posterior, models: np.ndarray) -> dict[str, Any]:
-    """`least_squares_table`, with each model's probability and evidence."""
+    """`goodness_table`, with each model's probability and evidence."""
     with_null = np.vstack([models, np.zeros_like(models[:1])])
     log_probs, evidence = problem.log_probs(posterior, with_null)
-    return least_squares_table(problem.design, models) | {
+    return goodness_table(problem, models) | {
         "prob": np.exp(log_probs[:-1]),
         "log_bayes_factor": evidence[:-1] - evidence[-1],
         "log_evidence": evidence[:-1],

@@ -2,64 +2,30 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
 
 from bayesvs.arguments import check_alpha
-from bayesvs.design.design import Design
 from bayesvs.exceptions import quoted
 from bayesvs.formula.names import match_terms
 from bayesvs.linear.least_squares import is_singular
-from bayesvs.linear.problem import Problem
-from bayesvs.linear.subsets.best_subsets import QUICK, THOROUGH, Subsets, best_by, best_subsets
 from bayesvs.results.selected_model import SelectedModel
 from bayesvs.search import bits
 from bayesvs.search.posterior import Posterior
-
-# A complete search does not depend on the prior, so the fits of one design share it.
-_PROVEN: WeakKeyDictionary[Design, dict[tuple[int, int], Subsets]] = WeakKeyDictionary()
+from bayesvs.search.problem import Problem
 
 
 class Selection:
     def __init__(self, problem: Problem, posterior: Posterior) -> None:
         self.problem, self.posterior, self.design = problem, posterior, problem.design
         self.ranking = np.argsort(-posterior.inclusion, kind="stable").tolist()
-
-    @cached_property
-    def quick_subsets(self) -> Subsets:
-        # Where enumeration was affordable, so is a proof.
-        count = self.problem.count[0] if self.posterior.method == "enumerate" else 0
-        return self._subsets(max(QUICK, min(100 * count, THOROUGH)))
-
-    @cached_property
-    def thorough_subsets(self) -> Subsets:
-        return self._subsets(THOROUGH)
-
-    def _subsets(self, budget: float) -> Subsets:
-        allowed, proven = self.problem.allowed, _PROVEN.setdefault(self.design, {})
-        limits = allowed.max_terms, allowed.max_columns
-        found = proven.get(limits) or best_subsets(allowed, self.ranking, budget)
-        if found.exact:
-            proven[limits] = found
-        return found
+        self.search = problem.search(posterior)
 
     @cached_property
     def top(self) -> tuple[np.ndarray, bool]:
         """The most probable models known, and whether the first is proven to be the best."""
-        problem, posterior = self.problem, self.posterior
-        if posterior.run is None or not problem.is_marginal:
-            return posterior.top_models, posterior.run is None
-        found, exact = self.quick_subsets.models, False
-        if criterion := problem.criterion():
-            best, exact = best_by(problem.allowed, self.quick_subsets, criterion, self.ranking)
-            found = np.vstack([found, best])
-        models = np.vstack([posterior.top_models, found])
-        models = models[bits.distinct(models)[0]]
-        log_weights = problem.log_probs(posterior, models)[1] + problem.space.log_prior(models)
-        order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
-        return models[order], exact
+        return self.search.most_probable()
 
     @cached_property
     def highest(self) -> SelectedModel:
@@ -74,10 +40,7 @@ class Selection:
         return self._by_information(np.log(self.design.nobs))
 
     def _by_information(self, penalty: float) -> SelectedModel:
-        def criterion(sizes: np.ndarray, ks: np.ndarray, q: np.ndarray) -> np.ndarray:
-            return -self.design.nobs * np.log(q) - penalty * ks
-
-        model, exact = best_by(self.problem.allowed, self.quick_subsets, criterion, self.ranking)
+        model, exact = self.search.lowest(penalty)
         return SelectedModel(self.problem, self.posterior, model, exact)
 
     @cached_property

@@ -8,7 +8,6 @@ import numpy as np
 
 from bayesvs.arguments import check_alpha, check_choice, check_count
 from bayesvs.design.design import Design
-from bayesvs.linear.problem import Problem
 from bayesvs.priors import ModelPrior, Prior
 from bayesvs.results import jointness
 from bayesvs.results.coefficients import Coefficients
@@ -17,6 +16,7 @@ from bayesvs.search.chains import Stopping
 from bayesvs.search.counting import PriorSummary, summarize_prior
 from bayesvs.search.mixture import Mixture
 from bayesvs.search.posterior import Posterior, Sample
+from bayesvs.search.problem import Problem
 from bayesvs.search.workers import Workers
 
 _MAX_LISTED = 2**20
@@ -104,6 +104,12 @@ class Solution:
             return self.predictor
         return (self.selection.highest if name == "hpm" else self.selection.median).own_posterior
 
+    @cached_property
+    def full_model(self) -> Coefficients | None:
+        """The classical fit with every candidate; None if rows are too few."""
+        mixture = self.problem.full_model()
+        return None if mixture is None else Coefficients.of(self.design, mixture)
+
     def intervals(self, alpha: float = 0.05) -> np.ndarray:
         """For each coefficient, both ends of its interval and its sign probability."""
         check_alpha(alpha)
@@ -134,7 +140,7 @@ class Solution:
             return known[:n]
         if n > _MAX_LISTED:
             raise ValueError(f"n must be at most {_MAX_LISTED:,}, not {n:,}.")
-        return self._again(n_top=max(n, 101)).top_models[:n]
+        return self._again(n_top=n).top_models[:n]
 
     def _again(self, **wanted: Any) -> Posterior:
         """Repeat an exact fit, to collect something that the first pass did not keep."""

@@ -9,11 +9,10 @@ import pandas as pd
 from bayesvs.design.design import Design
 from bayesvs.exceptions import quoted
 from bayesvs.linear.least_squares import residual_sums
-from bayesvs.linear.problem import describe_count
 from bayesvs.report.content import FitContent
-from bayesvs.results.full_model import full_model
 from bayesvs.results.selected_model import model_table
 from bayesvs.results.solution import Solution
+from bayesvs.search.counting import describe_count
 
 _METHODS = {"enumerate": "exact, enumeration", "closed-form": "exact, closed form", "mcmc": "MCMC"}
 _TOP_MODELS = 5
@@ -145,7 +144,7 @@ def _effect(fit: Solution, alpha: float) -> pd.DataFrame | None:
         return None
     columns = list(design.variables.flat_terms[-1].columns)
     estimates = {"Model average": (fit.coefficients, fit.intervals(alpha))}
-    if (full := full_model(design)) is not None:
+    if (full := fit.full_model) is not None:
         estimates["Full model (OLS)"] = full, full.intervals_and_signs(alpha)
     rows = {}
     for column in columns:
@@ -186,8 +185,7 @@ def _notes(fit: Solution) -> list[str]:
         )
     if problem.prior is not fit.prior and problem.prior != fit.prior:
         notes.append(f"Fitted as {describe(problem.prior)}.")
-    if problem.is_marginal and np.isnan(fit.posterior.log_evidence):
-        notes.append("The posterior is too diffuse to estimate single models' probabilities.")
+    notes += problem.notes(fit.posterior)
     if fit.prior.has_prior_probs and np.isnan(fit.prior_summary.inclusion).any():
         notes.append("The heredity rules are too many to work out the prior probabilities.")
     return notes

@@ -4,6 +4,7 @@ Terms that no rule touches are counted by binomial coefficients. The others are 
 at a time, and partial models that leave the same choices open are merged into one state.
 """
 
+import math
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -55,6 +56,14 @@ def count_models(space: ModelSpace) -> tuple[int, bool]:
     return round(Decimal(values[0][0, 0]).exp()), True
 
 
+def describe_count(count: int) -> str:
+    """A number of models, which may be far too large for a float."""
+    if count < 10**13:
+        return f"{count:,}"
+    digits = math.log10(count)
+    return f"{10 ** (digits % 1):.2f}e+{int(digits)}"
+
+
 def summarize_prior(space: ModelSpace) -> PriorSummary:
     if space.is_independent:
         log_odds = space.log_odds + space.log_size[1] - space.log_size[0]
@@ -95,18 +104,18 @@ def size_distribution(inclusion: np.ndarray) -> np.ndarray:
 
 
 def _columns_bind(space: ModelSpace) -> bool:
-    return bool(np.sort(space.design.widths)[::-1][: space.max_terms].sum() > space.max_columns)
+    return bool(np.sort(space.structure.widths)[::-1][: space.max_terms].sum() > space.max_columns)
 
 
 def _plain_terms(space: ModelSpace, unusual_odds: np.ndarray) -> np.ndarray:
     plain = ~space.linked & (space.fixed == 0) & (unusual_odds == 0)
-    return plain & (space.design.widths == 1) if _columns_bind(space) else plain
+    return plain & (space.structure.widths == 1) if _columns_bind(space) else plain
 
 
 def _order(space: ModelSpace, terms: np.ndarray) -> list[int]:
     """Related terms close together, each child soon after its last parent: few states."""
-    parents = space.design.parents
-    nearby = dict.fromkeys(term for conflict in space.design.conflicts for term in conflict)
+    parents = space.structure.parents
+    nearby = dict.fromkeys(term for conflict in space.structure.conflicts for term in conflict)
     order = space.with_parents_first([*nearby, *(t for t in terms if parents[t]), *terms])
     place = {term: position for position, term in enumerate(order)}
 
@@ -119,21 +128,21 @@ def _order(space: ModelSpace, terms: np.ndarray) -> list[int]:
 
 def _lattice(space: ModelSpace, tracked: np.ndarray) -> _Lattice | None:
     """A state is (terms that lost a parent, dependent sets still whole, columns used)."""
-    design, terms = space.design, np.flatnonzero(tracked)
+    structure, terms = space.structure, np.flatnonzero(tracked)
     children, sets_of = dict.fromkeys(terms.tolist(), 0), dict.fromkeys(terms.tolist(), 0)
     order = _order(space, terms)
     closes = dict.fromkeys(order, 0)
     place = {term: position for position, term in enumerate(order)}
     for term in order:
-        for parent in design.parents[term]:
+        for parent in structure.parents[term]:
             children[parent] |= 1 << term
-    for number, conflict in enumerate(design.conflicts):
+    for number, conflict in enumerate(structure.conflicts):
         closes[max(conflict, key=place.__getitem__)] |= 1 << number
         for term in conflict:
             sets_of[term] |= 1 << number
 
-    widths = design.widths * _columns_bind(space)
-    states = {(0, (1 << len(design.conflicts)) - 1, 0): (0, 0)}  # to its number and least size
+    widths = structure.widths * _columns_bind(space)
+    states = {(0, (1 << len(structure.conflicts)) - 1, 0): (0, 0)}  # to its number and least size
     steps, room = [], min(_MAX_STATES, _MAX_CELLS // (min(len(order), space.max_terms) + 1))
     for term in order:
         following: dict[tuple[int, int, int], tuple[int, int]] = {}

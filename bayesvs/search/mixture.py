@@ -8,6 +8,8 @@ import numpy as np
 
 from bayesvs.design.design import LinearFunctions
 
+_MAX_FLOATS, _MAX_WORK = 2e7, 3e9
+
 
 class Components(NamedTuple):
     """Components with equally many columns, a row for each.
@@ -118,6 +120,12 @@ def _add_second_moments(
     gaps = np.tile(-centre[touched], (len(places), 1))
     gaps[np.arange(len(places))[:, None], np.searchsorted(touched, places)] += batch.means
     total[np.ix_(touched, touched)] += gaps.T @ (batch.weights[:, None] * gaps)
+
+
+def affordable_components(wanted: int, k: float, rows: int) -> int:
+    """Fewer than `wanted` where components of k columns, from fits to `rows` rows, are costly."""
+    work = (rows + 3 * (k + 1)) * (k + 1) ** 2
+    return int(min(wanted, _MAX_FLOATS / (k + 1) ** 2, _MAX_WORK / work))
 
 
 def thin(weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

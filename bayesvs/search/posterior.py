@@ -57,6 +57,8 @@ class Posterior:
         The exact moments. Without them, those of `sample` serve.
     hypervariances : ndarray
         Their posterior means, under the continuous bimodal prior.
+    screening_error : ndarray
+        The standard errors of `inclusion`, where only some models were fitted.
     """
 
     method: str
@@ -71,3 +73,17 @@ class Posterior:
     joint: np.ndarray | None = None
     run: Run | None = None
     hypervariances: np.ndarray | None = None
+    screening_error: np.ndarray | None = None
+
+    @property
+    def is_exact(self) -> bool:
+        return self.run is None and self.screening_error is None
+
+    @property
+    def mcse(self) -> np.ndarray:
+        """The standard error of each inclusion probability."""
+        if self.run is not None:
+            return self.run.mcse
+        return (
+            np.zeros(len(self.inclusion)) if self.screening_error is None else self.screening_error
+        )

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesvs.design.design import Design
+from bayesvs.design.terms import TermStructure
 from bayesvs.exceptions import quoted
 from bayesvs.priors.models import ModelWeights
 from bayesvs.search import bits
@@ -21,7 +21,7 @@ class ModelSpace:
     `fixed` is 1 for a term that every model holds and -1 for one that none does.
     """
 
-    design: Design
+    structure: TermStructure
     max_terms: int
     max_columns: int
     fixed: np.ndarray
@@ -29,13 +29,17 @@ class ModelSpace:
     log_odds: np.ndarray
 
     @classmethod
-    def unweighted(cls, design: Design, spare_dof: int, max_size: int | None) -> "ModelSpace":
-        """What the design and the limits allow, with every model equally likely."""
-        count, max_columns = len(design.terms), min(design.dof - spare_dof, design.n_columns)
-        fitting = int(np.searchsorted(np.cumsum(np.sort(design.widths)), max_columns, "right"))
+    def unweighted(
+        cls, structure: TermStructure, max_columns: int, max_size: int | None
+    ) -> "ModelSpace":
+        """What the terms and the limits allow, with every model equally likely."""
+        count, max_columns = len(structure.terms), min(max_columns, structure.n_columns)
+        fitting = int(np.searchsorted(np.cumsum(np.sort(structure.widths)), max_columns, "right"))
         max_terms = fitting if max_size is None else min(fitting, int(max_size))
         zeros = np.zeros(count + 1)
-        return cls(design, max_terms, max_columns, np.zeros(count, np.int64), zeros, zeros[1:])
+        return cls(
+            structure.structure, max_terms, max_columns, np.zeros(count, np.int64), zeros, zeros[1:]
+        )
 
     def weighted(self, weights: ModelWeights) -> "ModelSpace":
         """The same space under a model prior, less the models that the prior rules out."""
@@ -43,9 +47,9 @@ class ModelSpace:
         fixed = np.where(np.isinf(weights.by_term), np.sign(weights.by_term), 0).astype(np.int64)
         required = np.flatnonzero(fixed > 0).tolist()
         for term in required:
-            fixed[[p for p in self.design.parents[term] if fixed[p] == 0]] = 1
+            fixed[[p for p in self.structure.parents[term] if fixed[p] == 0]] = 1
         if (fixed < 0).any():
-            for term, parents in enumerate(self.design.parents):
+            for term, parents in enumerate(self.structure.parents):
                 if parents and fixed[list(parents)].min() < 0 and term not in required:
                     fixed[term] = -1
         sizes = np.flatnonzero(weights.by_size[: self.max_terms + 1] > -np.inf)
@@ -63,8 +67,8 @@ class ModelSpace:
         )
         if len(space.smallest) < np.sum(fixed > 0):
             raise ValueError(
-                f"model_prior forces {quoted(self.design.terms[t] for t in required)} into every "
-                "model, but heredity, rank or max_size allows no such model."
+                f"model_prior forces {quoted(self.structure.terms[t] for t in required)} into "
+                "every model, but heredity, rank or max_size allows no such model."
             )
         return space
 
@@ -97,7 +101,7 @@ class ModelSpace:
     @cached_property
     def is_limited(self) -> bool:
         """Whether the limit on terms or on columns rules out any model."""
-        return self.max_terms < self.n_terms or self.max_columns < self.design.n_columns
+        return self.max_terms < self.n_terms or self.max_columns < self.structure.n_columns
 
     @cached_property
     def linked(self) -> np.ndarray:
@@ -113,7 +117,7 @@ class ModelSpace:
     @cached_property
     def column_counts(self) -> np.ndarray:
         """Every number of columns that a model can have, and perhaps a few more."""
-        widths = self.design.widths[self.fixed >= 0]
+        widths = self.structure.widths[self.fixed >= 0]
         most = min(self.max_columns, int(np.sort(widths)[::-1][: self.max_terms].sum()))
         reachable = 1
         for width in widths.tolist():
@@ -122,16 +126,16 @@ class ModelSpace:
 
     @cached_property
     def rules(self) -> Rules:
-        runs: list[list[list[int]]] = [[list(p), [], []] for p in self.design.parents]
-        for term, parents in enumerate(self.design.parents):
+        runs: list[list[list[int]]] = [[list(p), [], []] for p in self.structure.parents]
+        for term, parents in enumerate(self.structure.parents):
             for parent in parents:
                 runs[parent][1].append(term)
-        for conflict in self.design.conflicts:
+        for conflict in self.structure.conflicts:
             for term in conflict:
                 runs[term][2] += [other for other in conflict if other != term] + [-1]
         ends = np.cumsum([0] + [len(run) for term_runs in runs for run in term_runs])
         return Rules(
-            starts=self.design.starts.astype(np.int64),
+            starts=self.structure.starts.astype(np.int64),
             bounds=np.column_stack([ends[:-1].reshape(-1, 3), ends[3::3]]).astype(np.int64),
             links=np.array([t for term_runs in runs for run in term_runs for t in run], np.int64),
             fixed=self.fixed,
@@ -157,7 +161,7 @@ class ModelSpace:
                 if may_add(self.rules, model, 0, term, len(taken), k):
                     toggle(model, 0, term)
                     taken.append(term)
-                    k += self.design.widths[term]
+                    k += self.structure.widths[term]
                 else:
                     skipped.append(term)
             pending = skipped if len(skipped) < len(pending) else []
@@ -165,7 +169,7 @@ class ModelSpace:
 
     def with_parents_first(self, order: Iterable[int]) -> list[int]:
         """The same order, except that a term's parents are moved ahead of it."""
-        parents = self.design.parents
+        parents = self.structure.parents
         families = ((*sorted(parents[t], key=lambda p: len(parents[p])), t) for t in order)
         return list(dict.fromkeys(int(term) for family in families for term in family))
 

@@ -12,11 +12,10 @@ import pandas as pd
 import patsy
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from reading import read_arrays, read_formula
 
 from bayesvs import FormulaError
 from bayesvs.data.encoder import encoder_from_plain
-from bayesvs.data.from_arrays import read_arrays
-from bayesvs.data.from_formula import read_formula
 
 
 def read(formula, data, **options):
@@ -40,7 +39,7 @@ def test_columns_match_by_name_and_gaps_keep_their_place(data):
     variables = read("y ~ g*a + bs(x, df=4)", data)
     new = data.iloc[:5, :0:-1].set_axis([3, 3, 1, 0, 3])
     new = new.assign(x=new.x.mask(np.arange(5) == 1), g=new.g.mask(np.arange(5) == 2))
-    exog, index = variables.encoder.exog(new)
+    exog, index = variables.encoder.rows(new)[:2]
     assert index.equals(new.index)
     assert np.isnan(exog[1:3]).all()
     assert_allclose(exog[[0, 3, 4]], variables.exog[[0, 3, 4]])
@@ -50,11 +49,11 @@ def test_one_row_in_any_form_and_no_rows(data):
     variables = read("log(y) ~ g + C(k) + poly(x, 2) + h.str.upper()", data)
     row = data.iloc[4]
     for new in (data.iloc[[4]], row, row.to_dict(), [row.to_dict()], {**row, "k": 1.0}):
-        assert_allclose(variables.encoder.exog(new)[0], variables.exog[[4]])
+        assert_allclose(variables.encoder.rows(new)[0], variables.exog[[4]])
         assert_allclose(variables.encoder.endog(new), [np.log(row.y)])
     for name in ("g", "k", "x", "h"):
-        assert np.isnan(variables.encoder.exog({**row, name: None})[0]).all()
-    assert variables.encoder.exog(data[:0])[0].shape == (0, variables.exog.shape[1])
+        assert np.isnan(variables.encoder.rows({**row, name: None})[0]).all()
+    assert variables.encoder.rows(data[:0])[0].shape == (0, variables.exog.shape[1])
 
 
 def test_weights_of_new_rows(data):
@@ -68,7 +67,7 @@ def test_weights_of_new_rows(data):
 def test_an_ordered_comparison_keeps_its_order_on_plain_text(data):
     ordered = data.assign(g=pd.Categorical(data.g, ["lo", "mid", "hi"], ordered=True))
     encoder = through_json(read("y ~ I(g > 'lo')", ordered).encoder)
-    assert_array_equal(encoder.exog(data)[0][:, 1], data.g != "lo")
+    assert_array_equal(encoder.rows(data)[0][:, 1], data.g != "lo")
 
 
 def test_saved_encoders_work_in_a_fresh_process(data, tmp_path):
@@ -89,14 +88,14 @@ def test_saved_encoders_work_in_a_fresh_process(data, tmp_path):
     scale, degree, knots[0], codes[1], settings.cap = 9.0, 3, 2.5, 0.0, 0  # noqa: F841
     new = data.iloc[10:12].assign(scale=100.0)
     encoders = [variables.encoder, through_json(variables.encoder)]
-    assert_allclose(variables.encoder.exog(new)[0], variables.exog[10:12], atol=1e-12)
+    assert_allclose(variables.encoder.rows(new)[0], variables.exog[10:12], atol=1e-12)
     (tmp_path / "saved").write_bytes(pickle.dumps((encoders, new, variables.exog[10:12])))
     script = (
         "import pickle, sys, numpy as np\n"
         "encoders, new, expected = pickle.load(open('saved', 'rb'))\n"
         "assert not {'statsmodels', 'scipy.stats'} & set(sys.modules)\n"
         "for encoder in encoders:\n"
-        "    np.testing.assert_allclose(encoder.exog(new)[0], expected, atol=1e-12)\n"
+        "    np.testing.assert_allclose(encoder.rows(new)[0], expected, atol=1e-12)\n"
         "    np.testing.assert_allclose(encoder.endog(new), np.log(new.y))\n"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
@@ -105,7 +104,7 @@ def test_saved_encoders_work_in_a_fresh_process(data, tmp_path):
 def test_an_array_encoder_is_saved(data):
     exog = np.c_[data.a, np.ones(60), data.b]
     variables = read_arrays(data.y, exog, always=2)
-    assert_array_equal(through_json(variables.encoder).exog(exog)[0], exog[:, [1, 2, 0]])
+    assert_array_equal(through_json(variables.encoder).rows(exog)[0], exog[:, [1, 2, 0]])
 
 
 def test_the_users_function_is_all_that_saving_loses(data):
@@ -113,11 +112,11 @@ def test_the_users_function_is_all_that_saving_loses(data):
         return values + 1
 
     encoder = read("y ~ log(x)", data).encoder
-    assert_array_equal(copy.deepcopy(encoder).exog(data)[0][:, 1], data.x + 1)
+    assert_array_equal(copy.deepcopy(encoder).rows(data)[0][:, 1], data.x + 1)
     for saved in (pickle.loads(pickle.dumps(encoder)), through_json(through_json(encoder))):
         assert_array_equal(saved.endog(data), data.y)
         with pytest.raises(FormulaError, match="your own 'log'"):
-            saved.exog(data)
+            saved.rows(data)
 
 
 def test_loading_evaluates_nothing(data):
@@ -125,4 +124,4 @@ def test_loading_evaluates_nothing(data):
     plain["recipes"][0]["source"] = "not a formula ("
     encoder = encoder_from_plain(plain)
     with pytest.raises(FormulaError, match="Cannot read"):
-        encoder.exog(data)
+        encoder.rows(data)

@@ -3,9 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
-
-from bayesvs.data.from_arrays import read_arrays
-from bayesvs.data.from_formula import read_formula
+from reading import read_arrays, read_formula
 
 
 @pytest.mark.parametrize("convert", [np.asarray, np.ndarray.tolist, np.ma.masked_invalid])
@@ -17,9 +15,9 @@ def test_default_names_skip_the_ones(data, convert, ones):
     assert (variables.response, *variables.column_names) == ("y", "Intercept", "x1", "x2")
     assert_array_equal(variables.exog, np.c_[np.ones(60), x])
     for new in (exog[:3], x[:3], x[:3].tolist(), {"x2": x[:3, 1], "x1": x[:3, 0]}):
-        assert_array_equal(variables.encoder.exog(new)[0], variables.exog[:3])
+        assert_array_equal(variables.encoder.rows(new)[0], variables.exog[:3])
     for row in (exog[0], x[0], np.insert(x[0], ones or 0, 1)):
-        assert_array_equal(variables.encoder.exog(row)[0], variables.exog[:1])
+        assert_array_equal(variables.encoder.rows(row)[0], variables.exog[:1])
 
 
 def test_a_column_of_ones_is_the_intercept_either_way(data):
@@ -31,8 +29,8 @@ def test_a_column_of_ones_is_the_intercept_either_way(data):
 def test_one_predictor_as_a_vector(data):
     variables = read_arrays(data.y, data.a)
     assert variables.column_names == ("Intercept", "a")
-    assert_array_equal(variables.encoder.exog([1, 5, 7])[0][:, 1], [1, 5, 7])
-    assert variables.encoder.exog(data.a[5:8])[1].tolist() == [5, 6, 7]
+    assert_array_equal(variables.encoder.rows([1, 5, 7])[0][:, 1], [1, 5, 7])
+    assert variables.encoder.rows(data.a[5:8])[1].tolist() == [5, 6, 7]
 
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])

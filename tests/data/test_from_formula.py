@@ -7,9 +7,9 @@ import pandas as pd
 import patsy
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from reading import read_formula
 
 from bayesvs import FormulaError
-from bayesvs.data.from_formula import read_formula
 from bayesvs.formula.names import match_term
 
 
@@ -100,7 +100,7 @@ def test_values_are_r_s(data, term, expected):
     assert names(variables.terms) == term
     columns = np.asarray(expected(data), float).reshape(len(data), -1)
     assert_allclose(variables.exog[:, 1:], columns, rtol=1e-12)
-    assert_allclose(variables.encoder.exog(data.iloc[[7]])[0], variables.exog[[7]], rtol=1e-12)
+    assert_allclose(variables.encoder.rows(data.iloc[[7]])[0], variables.exog[[7]], rtol=1e-12)
 
 
 def test_poly_is_the_orthonormal_basis_even_far_from_zero(data):
@@ -129,7 +129,7 @@ def test_odd_names_need_no_quotes(data, name):
     assert variables.column_names[1:3] == (name, f"I({name}^2)")
     x = frame[name]
     assert_allclose(variables.exog[:, 1:4], np.c_[x, x**2, np.log(x)])
-    assert_allclose(variables.encoder.exog(frame)[0], variables.exog)
+    assert_allclose(variables.encoder.rows(frame)[0], variables.exog)
 
 
 @pytest.mark.parametrize("name", ["median income", "a+b", "2019", "x ~ (%)", " padded", "it's"])
@@ -137,7 +137,7 @@ def test_backticks_quote_any_name(data, name):
     frame = data.rename(columns={"x": name})
     variables = read(f"y ~ `{name}` + log(`{name}`)", frame)
     assert variables.column_names == ("Intercept", name, f"log({name})")
-    assert_allclose(variables.encoder.exog(frame)[0][:, 2], np.log(data.x))
+    assert_allclose(variables.encoder.rows(frame)[0][:, 2], np.log(data.x))
     assert read("y ~ .", frame, always=[name]).flat_terms[1].name == name
 
 

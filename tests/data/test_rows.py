@@ -8,8 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-
-from bayesvs.data.from_formula import read_formula
+from reading import read_formula
 
 
 def assert_same(first, second):

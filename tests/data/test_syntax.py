@@ -7,9 +7,9 @@ import pandas as pd
 import patsy
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reading import read_formula
 
 from bayesvs import DataError, DataWarning, FormulaError
-from bayesvs.data.from_formula import read_formula
 
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame(
@@ -57,7 +57,7 @@ def test_any_string_gives_a_design_or_our_error(formula):
             variables = read_formula(formula, DATA)
         except (FormulaError, DataError):
             return
-        again = variables.encoder.exog(DATA.loc[variables.index])[0]
+        again = variables.encoder.rows(DATA.loc[variables.index])[0]
     assert variables.exog.shape == (len(variables.endog), len(variables.column_names))
     assert np.isfinite(variables.exog).all()
     assert np.isfinite(variables.endog).all()

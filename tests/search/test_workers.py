@@ -130,8 +130,8 @@ def test_a_fit_works_where_no_cache_can_be_written(tmp_path):
     package, ignored = Path(bayesvs.__file__).parent, shutil.ignore_patterns("__pycache__")
     shutil.copytree(package, tmp_path / "bayesvs", ignore=ignored)
     # A file in the place of a directory stops any user, where permissions would not stop root.
-    blocked = tmp_path / "bayesvs" / "engines" / "__pycache__"
-    blocked.touch()
+    for module in list((tmp_path / "bayesvs").rglob("__init__.py")):
+        (blocked := module.with_name("__pycache__")).touch()
     places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA", "NUMBA_CACHE_DIR"], blocked)
     environment = os.environ | {name: str(place) for name, place in places.items()}
     command = [sys.executable, "-c", UNCACHED]

@@ -143,7 +143,7 @@ class CollapsedSampler:
 
     def find_peaks(self, seed: int, workers: Workers) -> None:
         """Climb from many models to the posterior's peaks, and let chains jump between those."""
-        space, rng = self.space, np.random.default_rng(seed)
+        design, space, rng = self.evidence.design, self.space, np.random.default_rng(seed)
 
         def climbed(starts: list[np.ndarray]) -> list[np.ndarray]:
             self._cover(starts)
@@ -152,13 +152,13 @@ class CollapsedSampler:
 
         ends = climbed(
             [
-                *self.ranked(scouted_models(space))[0][: self.n_climbs // 4],
-                *(random_regular_model(space, rng) for _ in range(self.n_climbs)),
-                *largest_models(space, rng),
-                *hinted_models(space, bits.pack_terms([space.smallest], space.n_terms)[0]),
+                *self.ranked(scouted_models(design, space))[0][: self.n_climbs // 4],
+                *(random_regular_model(design, space, rng) for _ in range(self.n_climbs)),
+                *largest_models(design, space, rng),
+                *hinted_models(design, space, bits.pack_terms([space.smallest], space.n_terms)[0]),
             ]
         )
-        ends += climbed(hinted_models(space, self.ranked(np.array(ends))[0][0]))
+        ends += climbed(hinted_models(design, space, self.ranked(np.array(ends))[0][0]))
         peaks, heights = self.ranked(np.array(ends))
         apart = _far_apart(peaks, space.n_terms)
         peaks, heights = peaks[apart], heights[apart]
@@ -173,7 +173,7 @@ class CollapsedSampler:
     def start(self, chain: int, rng: np.random.Generator) -> np.ndarray:
         """Every other chain starts at a peak, and the rest at random."""
         peak = self.peaks[chain // 2 % len(self.peaks)]
-        model = random_regular_model(self.space, rng) if chain % 2 else peak
+        model = random_regular_model(self.evidence.design, self.space, rng) if chain % 2 else peak
         self._cover([model])
         return model
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesvs.design.design import Design
+from bayesvs.design.regression import Regression
 from bayesvs.linear.least_squares import is_singular
 from bayesvs.linear.subsets.best_subsets import best_subsets
 from bayesvs.search import bits
@@ -19,45 +19,49 @@ def random_model(space: ModelSpace, size: int, rng: np.random.Generator) -> np.n
     """An allowed model, as near to `size` terms as the rules and the prior let it be."""
     order = rng.permutation(space.n_terms)
     # Where rows are few, only the narrowest terms may fit.
-    for terms in order, order[np.argsort(space.design.widths[order], kind="stable")]:
+    for terms in order, order[np.argsort(space.structure.widths[order], kind="stable")]:
         if (model := _filled(space, terms.tolist(), size)) is not None:
             return model
     raise ValueError("model_prior gives probability 0 to every model that is allowed.")
 
 
-def random_regular_model(space: ModelSpace, rng: np.random.Generator) -> np.ndarray:
+def random_regular_model(
+    design: Regression, space: ModelSpace, rng: np.random.Generator
+) -> np.ndarray:
     """A random model whose columns are linearly independent."""
-    most = min(space.max_terms, space.design.dof // 2, _LARGEST_RANDOM)
+    most = min(space.max_terms, design.dof // 2, _LARGEST_RANDOM)
     for attempt in range(50):
         model = random_model(space, int(rng.integers((most >> attempt) + 1)), rng)
-        if _is_regular(space, model):
+        if _is_regular(design, model):
             return model
     raise ValueError("model_prior allows only models whose columns are linearly dependent.")
 
 
-def largest_models(space: ModelSpace, rng: np.random.Generator) -> list[np.ndarray]:
+def largest_models(
+    design: Regression, space: ModelSpace, rng: np.random.Generator
+) -> list[np.ndarray]:
     """One of the largest models, where that is cheap and leaves a residual.
 
     A dense signal gives a peak there, which no small model leads to.
     """
-    if space.design.n_columns > min(space.design.dof - 2, _LARGEST_FULL):
+    if design.n_columns > min(design.dof - 2, _LARGEST_FULL):
         return []
     model = random_model(space, space.max_terms, rng)
-    return [model] if _is_regular(space, model) else []
+    return [model] if _is_regular(design, model) else []
 
 
-def scouted_models(space: ModelSpace) -> np.ndarray:
+def scouted_models(design: Regression, space: ModelSpace) -> np.ndarray:
     """The best fit of each size that a short search finds, whatever the model prior says."""
-    found = best_subsets(space, range(space.n_terms), _SCOUTING_WORK)
-    return found.models[found.ks <= max(space.design.dof // 2, 1)]
+    found = best_subsets(design, space, range(space.n_terms), _SCOUTING_WORK)
+    return found.models[found.ks <= max(design.dof // 2, 1)]
 
 
-def hinted_models(space: ModelSpace, base: np.ndarray) -> list[np.ndarray]:
+def hinted_models(design: Regression, space: ModelSpace, base: np.ndarray) -> list[np.ndarray]:
     """The base model, with terms added that help only together, so that single flips miss them.
 
     Those are suppressor pairs, and interactions whose parents do nothing by themselves.
     """
-    design, terms = space.design, bits.members(base[None])[1].tolist()
+    terms = bits.members(base[None])[1].tolist()
     columns, response = _residuals(design, terms)
     along = response @ columns
     gains = np.add.reduceat(along**2, design.starts[:-1]) / design.widths
@@ -70,12 +74,12 @@ def hinted_models(space: ModelSpace, base: np.ndarray) -> list[np.ndarray]:
     for hint in hints:
         wanted = space.with_parents_first([*space.smallest, *hint, *terms])
         model = _filled(space, [*wanted, *range(space.n_terms)], len(wanted))
-        if model is not None and _is_regular(space, model):
+        if model is not None and _is_regular(design, model):
             models.append(model)
     return models
 
 
-def _residuals(design: Design, terms: list[int]) -> tuple[np.ndarray, np.ndarray]:
+def _residuals(design: Regression, terms: list[int]) -> tuple[np.ndarray, np.ndarray]:
     """What the terms leave of each column, at unit norm unless it is nothing; and of y."""
     basis = np.linalg.qr(design.factor[:, design.columns_of(terms)])[0]
     left = design.factor - basis @ (basis.T @ design.factor)
@@ -107,5 +111,5 @@ def _filled(space: ModelSpace, order: list[int], size: int) -> np.ndarray | None
     return bits.pack_terms([terms[: reached[-1]]], space.n_terms)[0] if len(reached) else None
 
 
-def _is_regular(space: ModelSpace, model: np.ndarray) -> bool:
-    return not is_singular(space.design, bits.members(model[None])[1])
+def _is_regular(design: Regression, model: np.ndarray) -> bool:
+    return not is_singular(design, bits.members(model[None])[1])

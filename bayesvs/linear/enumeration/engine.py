@@ -1,7 +1,6 @@
 """The exact posterior, by visiting every allowed model."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import islice, tee
 
 import numpy as np
@@ -36,23 +35,25 @@ def enumerate_models(
     space: ModelSpace,
     n_models: int,
     workers: Workers,
-    n_top: int = N_TOP,
+    n_top: int | None = None,
     joint: bool = False,
 ) -> Posterior:
-    """The posterior, with the `n_top` best models and, if asked, joint inclusion probabilities."""
+    """The posterior, with joint inclusion probabilities if asked.
+
+    Given `n_top`, no model is skipped, so that the list of that many best ones is complete.
+    """
+    may_skip, n_top = n_top is None and n_models > _SMALL, n_top or N_TOP
     if not n_models:
         raise ValueError(_NO_MODEL)
     function: Callable[..., Sums] = sum_subtree
     margin = np.inf  # A model this far below the best, in logs, may be skipped.
-    if _tree_cost(space) <= model_by_model_cost(space):
-        # A longer list of top models is asked for on purpose, so it must be complete.
-        if n_models > _SMALL and n_top == N_TOP:
+    if _tree_cost(space) <= model_by_model_cost(evidence.design, space):
+        if may_skip:
             margin = np.log(n_models / NEGLIGIBLE)
         jobs = _tree_jobs(evidence, space, n_models, margin, n_top, joint)
     else:
         function = sum_batch
-        light = space.design.without_rows()
-        shared = LinearEvidence(light, evidence.prior), replace(space, design=light)
+        shared = LinearEvidence(evidence.design.regression, evidence.prior), space
         jobs = (((*shared, part, n_top), len(part) / n_models) for part in batches(space))
     sums, done, log_step = None, 0.0, -np.inf
     with workers.bar("Enumerating") as report:
@@ -83,7 +84,7 @@ def _tree_jobs(
     order, good = list(range(space.n_terms)), -np.inf
     if n_models > _SMALL:
         # With strong terms first, whole subtrees that lack one are seen to be negligible.
-        order = forward_path(space.design, space.n_terms)
+        order = forward_path(evidence.design, space.n_terms)
         good = _best_on_path(evidence, space, order)
     guess = evidence.null_evidence + space.log_size[space.log_size > -np.inf].min()
     reference, margin = (good, margin) if good > -np.inf else (guess, np.inf)
@@ -95,14 +96,14 @@ def _tree_jobs(
         yield (tree, forced, free), share
 
 
-def cost_per_model(space: ModelSpace) -> float:
+def cost_per_model(evidence: LinearEvidence, space: ModelSpace) -> float:
     """Factor entries updated for each model: about 7, more with wide terms or a size limit."""
-    return min(_tree_cost(space), model_by_model_cost(space))
+    return min(_tree_cost(space), model_by_model_cost(evidence.design, space))
 
 
 def _tree_cost(space: ModelSpace) -> float:
     """For each model of a size that the prior allows; infinite if the walk has no room."""
-    widths, n_forced = space.design.widths, len(space.smallest)
+    widths, n_forced = space.structure.widths, len(space.smallest)
     if not lanes_that_fit(np.sort(widths[space.fixed >= 0])[::-1]):
         return np.inf
     free, room = np.sort(widths[space.fixed == 0])[::-1], space.max_terms - n_forced
@@ -123,7 +124,7 @@ def _log_cost(widths: np.ndarray, room: int) -> float:
 
 def _tree_order(space: ModelSpace, order: list[int]) -> list[int]:
     """Forced terms, then wide and constrained ones: the top of the tree has the fewest nodes."""
-    widths, linked, fixed = space.design.widths, space.linked, space.fixed
+    widths, linked, fixed = space.structure.widths, space.linked, space.fixed
     ranked = sorted(order, key=lambda t: (-fixed[t], -widths[t], not linked[t]))
     return space.with_parents_first(term for term in ranked if fixed[term] >= 0)
 
@@ -132,8 +133,8 @@ def _best_on_path(evidence: LinearEvidence, space: ModelSpace, path: list[int]) 
     """The highest log weight among the allowed models that take terms in this order."""
     path = space.grow([*space.smallest, *space.with_parents_first(path)])
     nested = bits.pack_terms((path[:size] for size in range(len(path) + 1)), space.n_terms)
-    if space.design.rank < space.design.n_columns:
-        nested = nested[~are_singular(space.design, nested)]
+    if evidence.design.rank < evidence.design.n_columns:
+        nested = nested[~are_singular(evidence.design, nested)]
     return float(np.max(evidence.log_evidence(nested) + space.log_prior(nested)))
 
 
@@ -175,7 +176,7 @@ def _split(
 
     They depend on the problem alone, so the sums do not depend on who adds them up.
     """
-    widths, parents = space.design.widths, space.design.parents
+    widths, parents = space.structure.widths, space.structure.parents
     while True:
         room = space.max_terms - len(forced)
         cost = _log_cost(widths[list(free)], room)

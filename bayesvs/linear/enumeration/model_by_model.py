@@ -10,6 +10,7 @@ from itertools import combinations, islice
 
 import numpy as np
 
+from bayesvs.design.regression import Regression
 from bayesvs.linear.enumeration.subtree import Sums
 from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.linear.least_squares import are_singular
@@ -23,11 +24,11 @@ MAX_ENUMERATED_COLUMNS = 2000
 _MODELS_PER_TASK = 20_000
 
 
-def model_by_model_cost(space: ModelSpace) -> float:
+def model_by_model_cost(design: Regression, space: ModelSpace) -> float:
     """For each model, in the tree walk's unit of one factor entry."""
-    if space.design.n_columns > MAX_ENUMERATED_COLUMNS:
+    if space.structure.n_columns > MAX_ENUMERATED_COLUMNS:
         return np.inf
-    return 2e4 + len(space.design.factor) * float(space.column_counts[-1]) ** 2
+    return 2e4 + len(design.factor) * float(space.column_counts[-1]) ** 2
 
 
 def batches(space: ModelSpace) -> Iterator[np.ndarray]:
@@ -35,7 +36,7 @@ def batches(space: ModelSpace) -> Iterator[np.ndarray]:
     forced = space.smallest
     order = space.with_parents_first(np.flatnonzero(space.fixed == 0))
     free = [term for term in order if space.fixed[term] == 0]
-    has_rules = space.linked.any() or space.design.n_columns > space.n_terms
+    has_rules = space.linked.any() or space.structure.n_columns > space.n_terms
     for size in range(len(forced), space.max_terms + 1):
         if space.log_size[size] == -np.inf:
             continue
@@ -55,8 +56,8 @@ def _completions(
     if len(taken) == size:
         yield taken
         return
-    held, parents = set(taken), space.design.parents
-    model, k = bits.pack_terms([taken], space.n_terms)[0], space.design.widths[taken].sum()
+    held, parents = set(taken), space.structure.parents
+    model, k = bits.pack_terms([taken], space.n_terms)[0], space.structure.widths[taken].sum()
     for place, term in enumerate(free[: max(len(free) - (size - len(taken)) + 1, 0)]):
         # Most terms lack a parent, which a set tells far sooner than the rules do.
         if held.issuperset(parents[term]) and may_add(space.rules, model, 0, term, len(taken), k):

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from bayesvs.design.dependence import triangular
+from bayesvs.design.design import Design
 from bayesvs.exceptions import DataError
 from bayesvs.linear.collapsed.starts import random_model
 from bayesvs.linear.least_squares import LeastSquaresFits
@@ -41,8 +42,8 @@ class GibbsSampler(ABC):
     #: The variances to start from, which the chains take in turn.
     first_states: list[np.ndarray]
 
-    def __init__(self, prior: Any, space: ModelSpace) -> None:
-        self.prior, self.space, self.design = prior, space, space.design
+    def __init__(self, prior: Any, design: Design, space: ModelSpace) -> None:
+        self.prior, self.space, self.design = prior, space, design
         if self.design.n_columns > MAX_GIBBS_COLUMNS:
             raise DataError(
                 f"{type(prior).__name__} takes at most {MAX_GIBBS_COLUMNS} candidate columns, not "
@@ -103,7 +104,7 @@ class GibbsSampler(ABC):
             hypervariances=draws.means[n_terms:] if len(draws.means) > n_terms else None,
         )
 
-    def mixture(self, sample: Sample, points: int) -> Mixture:
+    def mixture(self, sample: Sample) -> Mixture:
         factor, columns = self.design.factor, self.design.n_columns
         step, batches = max(1, 1_000_000 // factor.size // 2), []
         for start in range(0, len(sample.weights), step):
@@ -116,9 +117,6 @@ class GibbsSampler(ABC):
             dof = np.full(len(rows), np.inf)
             batches.append(Components(part.weights, everything, *fits.solve(), sigma2, dof))
         return Mixture(batches, columns)
-
-    def typical_k(self, sample: Sample) -> float:
-        return self.design.n_columns
 
 
 def _entropy(shares: np.ndarray, counts: np.ndarray) -> float:

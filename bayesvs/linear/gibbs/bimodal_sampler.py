@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesvs.compiled.jit import helper, kernel
 from bayesvs.compiled.linear_algebra import cholesky, residual_sum
+from bayesvs.design.design import Design
 from bayesvs.linear.gibbs.base_sampler import GibbsSampler, Record
 from bayesvs.linear.gibbs.recording import keep_draw
 from bayesvs.priors.continuous import ContinuousSpikeSlab
@@ -160,9 +161,8 @@ def _run(
 class BimodalSampler(GibbsSampler):
     run = staticmethod(_run)
 
-    def __init__(self, prior: ContinuousSpikeSlab, space: ModelSpace) -> None:
-        super().__init__(prior, space)
-        design = space.design
+    def __init__(self, prior: ContinuousSpikeSlab, design: Design, space: ModelSpace) -> None:
+        super().__init__(prior, design, space)
         # Rescaled, y sqrt(n)/s has the variance n sigma^2. The kernel sees it over sqrt(n).
         self.beta_unit = prior.hypervariance_unit(design)
         self.noise_unit = self.beta_unit * design.nobs if prior.rescaled else 1.0

@@ -15,6 +15,7 @@ from scipy import special
 from bayesvs.compiled.jit import helper, inlined, kernel
 from bayesvs.compiled.linear_algebra import residual_sum, rotate
 from bayesvs.compiled.simd import WIDTH, aligned, load, padded, store
+from bayesvs.design.design import Design
 from bayesvs.linear.gibbs.base_sampler import GibbsSampler, Record
 from bayesvs.linear.gibbs.recording import keep_draw
 from bayesvs.priors.ssvs import SSVS
@@ -287,9 +288,8 @@ def _run(
 class SSVSSampler(GibbsSampler):
     run = staticmethod(_run)
 
-    def __init__(self, prior: SSVS, space: ModelSpace) -> None:
-        super().__init__(prior, space)
-        design = space.design
+    def __init__(self, prior: SSVS, design: Design, space: ModelSpace) -> None:
+        super().__init__(prior, design, space)
         self.mean = prior.prior_mean(design)
         factor = np.array(design.factor, order="C")
         factor[:, -1] -= factor[:, :-1] @ self.mean

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesvs.compiled.simd import WIDTH, padded
 from bayesvs.design.dependence import triangular
+from bayesvs.design.regression import Regression
 from bayesvs.linear.least_squares import forward_path
 from bayesvs.linear.subsets.bound_kernel import DEPTH, FREE, FRESH, WORK, Search, explore
 from bayesvs.search import bits
@@ -36,6 +37,7 @@ class Subsets(NamedTuple):
 
 
 def best_subsets(
+    design: Regression,
     space: ModelSpace,
     promising: Sequence[int],
     budget: float,
@@ -47,7 +49,6 @@ def best_subsets(
     first of `promising` are searched. `ceilings` gives, by size and columns, the residual share
     above which a model is of no interest.
     """
-    design = space.design
     terms = list(range(space.n_terms))
     complete = space.n_terms * design.n_columns**2 <= _MAX_STACK_FLOATS
     if not complete or design.rank < design.n_columns:
@@ -59,7 +60,7 @@ def best_subsets(
         fits = np.arange(1, len(terms) + 1) * np.cumsum(design.widths[terms]) ** 2
         terms = terms[: max(1, min(_SCREENED_TERMS, np.sum(fits <= _MAX_STACK_FLOATS)))]
 
-    search = _start(space, terms)
+    search = _start(design, space, terms)
     sizes, extras = np.meshgrid(*map(np.arange, search.best_rss.shape), indexing="ij")
     if ceilings is not None:
         search.ceilings[:] = ceilings(sizes, sizes + extras)
@@ -76,7 +77,11 @@ def best_subsets(
 
 
 def best_by(
-    space: ModelSpace, known: Subsets, criterion: Criterion, promising: Sequence[int]
+    design: Regression,
+    space: ModelSpace,
+    known: Subsets,
+    criterion: Criterion,
+    promising: Sequence[int],
 ) -> tuple[np.ndarray, bool]:
     """The best model by one criterion, and whether that is proven.
 
@@ -101,13 +106,13 @@ def best_by(
 
     if space.n_terms > 2 * _SCREENED_TERMS or len(space.column_counts) * space.n_terms > 10_000:
         return known.best(criterion), False
-    more = best_subsets(space, promising, QUICK / 2, ceilings)
+    more = best_subsets(design, space, promising, QUICK / 2, ceilings)
     is_better = np.max(criterion(more.sizes, more.ks, more.shares)) > score
     return (more if is_better else known).best(criterion), more.exact
 
 
-def _start(space: ModelSpace, terms: list[int]) -> Search:
-    design, columns = space.design, space.design.columns_of(terms)
+def _start(design: Regression, space: ModelSpace, terms: list[int]) -> Search:
+    columns = design.columns_of(terms)
     count, words = len(columns), bits.n_words(space.n_terms)
     scales = np.sqrt(np.append(np.full(count, design.nobs), design.null_rss))
     root = triangular(design.factor[:, np.append(columns, -1)] / scales)

@@ -69,7 +69,7 @@ def test_extreme_priors(regression_frame, prior):
 def test_variances_keep_their_digits_near_a_perfect_fit(regression_frame, prior, noise, tolerance):
     model = on_all(regression_frame(50, 4, slopes=(1.0, 1.0), noise=noise))
     design, truth = model.design, oracle.solve(model, prior)
-    space = ModelSpace.unweighted(design, prior.spare_dof, None)
+    space = ModelSpace.unweighted(design, design.dof - prior.spare_dof, None)
     posterior = enumeration.enumerate_models(LinearEvidence(design, prior), space, 16, Workers())
     sds = np.sqrt(posterior.moments.cov.diagonal()) * design.to_original.to_numpy().diagonal()
     assert_allclose(posterior.inclusion, truth.inclusion_probs, 0, 1e-8)
@@ -143,7 +143,7 @@ def test_sizes_that_the_prior_rules_out_cost_nothing(regression_frame):
 def test_models_under_heredity_are_counted_without_listing_them(regression_frame):
     design = BayesVarSel.from_formula("y ~ .^2", regression_frame(80, 9)).design
     expected = sum(math.comb(9, mains) * 2 ** math.comb(mains, 2) for mains in range(10))
-    assert count_models(ModelSpace.unweighted(design, 2, None)) == (expected, True)
+    assert count_models(ModelSpace.unweighted(design, design.dof - 2, None)) == (expected, True)
 
 
 @pytest.mark.parametrize("prior", [priors.Robust(), priors.SpikeSlab()], ids=str)

@@ -14,12 +14,12 @@ from bayesvs.search.space import ModelSpace
 
 
 def space_of(data, formula="y ~ .", max_size=None):
-    return ModelSpace.unweighted(BayesVarSel.from_formula(formula, data).design, 2, max_size)
+    design = BayesVarSel.from_formula(formula, data).design
+    return design, ModelSpace.unweighted(design, design.dof - 2, max_size)
 
 
-def assert_honest(found, space):
+def assert_honest(found, design):
     """Each model has the size and the fit that is claimed for it."""
-    design = space.design
     assert [len(terms) for terms in bits.terms_of(found.models)] == found.sizes.tolist()
     assert_allclose(residual_sums(design, found.models) / design.null_rss, found.shares, 1e-9)
 
@@ -45,11 +45,11 @@ def test_more_terms_than_rows_and_than_one_word_holds(regression_frame):
 
 
 def test_a_search_that_runs_out_of_budget_says_so(regression_frame):
-    space = space_of(regression_frame(60, 24))
-    whole, cut = (best_subsets(space, range(24), budget) for budget in (1e10, 1e4))
+    design, space = space_of(regression_frame(60, 24))
+    whole, cut = (best_subsets(design, space, range(24), budget) for budget in (1e10, 1e4))
     assert whole.exact
     assert not cut.exact
-    assert_honest(cut, space)
+    assert_honest(cut, design)
     assert np.all(cut.shares >= whole.shares * (1 - 1e-12))
 
 
@@ -57,21 +57,21 @@ def test_a_search_that_runs_out_of_budget_says_so(regression_frame):
 @pytest.mark.parametrize("seed", range(4))
 def test_one_criterion_is_proven_after_a_search_that_was_cut(regression_frame, penalty, seed):
     data = regression_frame(60, 14, noise=2.0, seed=seed).assign(g=np.arange(60) % 4)
-    space = space_of(data, "y ~ . - g + C(g) * x0 + x1:x2")
+    design, space = space_of(data, "y ~ . - g + C(g) * x0 + x1:x2")
 
     def criterion(sizes, ks, q):
         return -60 * np.log(q) - penalty * ks
 
-    whole, cut = (best_subsets(space, [], budget) for budget in (1e10, 1))
-    best, is_proven = best_by(space, cut, criterion, [])
+    whole, cut = (best_subsets(design, space, [], budget) for budget in (1e10, 1))
+    best, is_proven = best_by(design, space, cut, criterion, [])
     assert is_proven
     assert not cut.exact
     assert np.array_equal(best, whole.best(criterion))
 
 
 def test_too_many_terms_to_search_are_screened(regression_frame):
-    space = space_of(regression_frame(80, 400, slopes=(2, 2, 2)).iloc[:, ::-1], max_size=5)
-    found = best_subsets(space, range(400), 1e7)
+    design, space = space_of(regression_frame(80, 400, slopes=(2, 2, 2)).iloc[:, ::-1], max_size=5)
+    found = best_subsets(design, space, range(400), 1e7)
     assert not found.exact
-    assert_honest(found, space)
-    assert {space.design.terms[t] for t in bits.terms_of(found.models)[3]} == {"x0", "x1", "x2"}
+    assert_honest(found, design)
+    assert {design.terms[t] for t in bits.terms_of(found.models)[3]} == {"x0", "x1", "x2"}

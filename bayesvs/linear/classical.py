@@ -1,0 +1,51 @@
+"""What least squares says of single models, as statsmodels defines it."""
+
+import numpy as np
+
+from bayesvs.design.dependence import independent_columns, triangular
+from bayesvs.design.design import Design
+from bayesvs.design.regression import Regression
+from bayesvs.linear.least_squares import LeastSquaresFits, residual_sums
+from bayesvs.search import bits
+from bayesvs.search.mixture import Components, Mixture
+
+
+def goodness(design: Design, models: np.ndarray) -> dict[str, np.ndarray]:
+    """Each model's measures of fit."""
+    n, weights = design.nobs, design.variables.weights
+    rss = residual_sums(design, models)
+    parameters = bits.totals(models, design.widths) + design.n_flat
+    deviance = n * (np.log(2 * np.pi / n * np.maximum(rss, 1e-300)) + 1)
+    deviance -= 0.0 if weights is None else np.log(weights).sum()
+    explained = 1 - rss / _total_ss(design)
+    return {
+        "rss": rss,
+        "rsquared": np.where(explained > 1e-14, explained, 0.0),
+        "aic": deviance + 2 * parameters,
+        "bic": deviance + np.log(n) * parameters,
+    }
+
+
+def _total_ss(design: Design) -> float:
+    """Centred if every model can fit a constant, as a factor's full set of dummies can."""
+    variables = design.variables
+    if variables.has_intercept or not design.n_flat:
+        return design.total_ss
+    flat = variables.exog[:, design.flat.columns]
+    basis = np.linalg.qr(flat)[0]
+    if not np.allclose(basis @ basis.sum(axis=0), 1, rtol=0, atol=1e-9):
+        return design.total_ss
+    weights = np.ones(design.nobs) if variables.weights is None else variables.weights
+    return float(weights @ (variables.endog - np.average(variables.endog, weights=weights)) ** 2)
+
+
+def full_model(design: Regression) -> Mixture | None:
+    """The flat-prior posterior, whose intervals are the classical ones; None without the rows."""
+    dof = design.dof - design.rank
+    if dof < 3:
+        return None
+    columns = independent_columns(design.factor[:, :-1] / design.tolerance[:-1])
+    factor = triangular(design.factor[:, np.append(columns, -1)])
+    fits = LeastSquaresFits(np.zeros(1, dtype=int), columns[None], factor[None])
+    only = Components(np.ones(1), fits.columns, *fits.solve(), fits.rss / dof, np.full(1, dof))
+    return Mixture([only], design.n_columns)

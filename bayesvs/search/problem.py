@@ -1,0 +1,129 @@
+"""What the results ask of any kind of model: linear or not, with any errors."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+
+from bayesvs.design.design import Design
+from bayesvs.design.errors import Errors
+from bayesvs.design.regression import Regression
+from bayesvs.exceptions import ConvergenceWarning, warn
+from bayesvs.priors.base import Prior
+from bayesvs.priors.models import ModelWeights
+from bayesvs.search.chains import Stopping
+from bayesvs.search.counting import count_models
+from bayesvs.search.mixture import Mixture
+from bayesvs.search.posterior import Posterior, Sample
+from bayesvs.search.space import ModelSpace
+from bayesvs.search.workers import Workers
+
+
+class ModelSearch(Protocol):
+    """Finds single models that stand out. Each answer says whether it is proven."""
+
+    def most_probable(self) -> tuple[np.ndarray, bool]:
+        """The most probable models known, best first."""
+
+    def lowest(self, penalty: float) -> tuple[np.ndarray, bool]:
+        """The allowed model of least deviance plus `penalty` for each column."""
+
+    def best_of_each_size(self) -> tuple[np.ndarray, bool]:
+        """The allowed model that fits best, for each number of terms from 1 up."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem(ABC):
+    """All that decides a posterior. `tuning_seed` is set if the prior was tuned by sampling.
+
+    A mixture's columns are the design's candidate columns. Where the flat coefficients are not
+    independent of those, the design's `n_flat` orthonormal flat coordinates follow them, in every
+    component, as deviations from ``design.flat.loadings[:, -1]``.
+    """
+
+    design: Design
+    prior: Prior
+    model_weights: ModelWeights
+    errors: Errors = field(default_factory=Errors)
+    max_size: int | None = None
+    tuning_seed: int | None = None
+
+    @cached_property
+    def allowed(self) -> ModelSpace:
+        """The models that the design and the limits allow, whatever the model prior says."""
+        max_columns = self.design.dof - self.prior.spare_dof
+        return ModelSpace.unweighted(self.design, max_columns, self.max_size)
+
+    @cached_property
+    def space(self) -> ModelSpace:
+        return self.allowed.weighted(self.model_weights)
+
+    @cached_property
+    def count(self) -> tuple[int, bool]:
+        """The number of models, and whether that is exact rather than an upper bound."""
+        return count_models(self.space)
+
+    @abstractmethod
+    def tuned(self, method: str, stopping: Stopping, workers: Workers) -> Self:
+        """The problem once its prior has estimated what it takes from the data."""
+
+    @abstractmethod
+    def solve(
+        self,
+        method: str,
+        stopping: Stopping,
+        workers: Workers,
+        n_top: int | None = None,
+        joint: bool = False,
+    ) -> Posterior:
+        """The posterior by "enumerate", by "mcmc", or by what suits the problem.
+
+        An exact engine also lists the `n_top` best models, or finds the `joint` probabilities.
+        """
+
+    @abstractmethod
+    def log_probs(self, posterior: Posterior, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The models' log posterior probabilities, and their log evidence up to a constant."""
+
+    @abstractmethod
+    def mixture(self, sample: Sample, components: int) -> Mixture:
+        """The coefficients' posterior, from about that many of the sample's models."""
+
+    @abstractmethod
+    def conditional(self, model: np.ndarray, seed: int) -> Mixture:
+        """The coefficients' posterior in one model."""
+
+    @abstractmethod
+    def full_model(self) -> Mixture | None:
+        """The classical fit with every candidate, as one component; None if rows are too few."""
+
+    @abstractmethod
+    def goodness(self, models: np.ndarray) -> dict[str, np.ndarray]:
+        """By model: ``rss`` or ``deviance``, then ``rsquared``, ``aic`` and ``bic``."""
+
+    @abstractmethod
+    def search(self, posterior: Posterior) -> ModelSearch:
+        """The search for single models, which starts from what the posterior knows."""
+
+    def facts(self) -> dict[str, str]:
+        """What this kind of problem adds to the summary's header, by label."""
+        return {}
+
+    def notes(self, posterior: Posterior) -> list[str]:
+        """What it adds to the summary's notes."""
+        return []
+
+
+def warn_if_unconverged(posterior: Posterior, design: Regression) -> None:
+    run = posterior.run
+    if run is not None and not run.converged:
+        hint = " With so few rows, models that nearly interpolate trap the chains: set max_size."
+        warn(
+            f"The sampler stopped at its cap, after {run.chains * run.sweeps_trace[-1]:,} sweeps. "
+            f"The inclusion probability of {design.terms[run.mcse.argmax()]!r} has a Monte Carlo "
+            f"error of {run.mcse.max():.2g}, above mcse={run.target:g}. Raise max_sweeps or mcse, "
+            f"and look at plot_convergence().{hint if design.n_columns >= design.dof else ''}",
+            ConvergenceWarning,
+        )
