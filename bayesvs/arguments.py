@@ -1,6 +1,7 @@
 """Checks of arguments, with errors that name the argument."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -13,11 +14,19 @@ MAX_COLUMNS = 20_000
 
 def check_number(
     name: str, value: Any, low: float = 0.0, high: float = math.inf, *, closed: bool = False
-) -> None:
-    """Require a finite number between the bounds, which count only if `closed`."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-    if is_number and (low <= value <= high if closed else low < value < high):
-        return
+) -> float:
+    """Require a finite number between the bounds, which count only if `closed`.
+
+    Returns it as a float, or as an int that a float holds exactly: NumPy's small types overflow.
+    """
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    number = (
+        float(value)
+        if is_number and (isinstance(value, np.generic) or abs(value) <= sys.float_info.max)
+        else math.nan
+    )
+    if math.isfinite(number) and (low <= number <= high if closed else low < number < high):
+        return int(number) if isinstance(value, Integral) and abs(number) < 2**53 else number
     if math.isfinite(high):
         wanted = f"a number {'from' if closed else 'between'} {low:g} {'to' if closed else 'and'}"
         wanted += f" {high:g}"
@@ -34,9 +43,10 @@ def check_alpha(alpha: Any) -> None:
     check_number("alpha", alpha, 1e-12, 1, closed=True)
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
+def check_count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
 
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
@@ -47,8 +57,7 @@ def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
 def checked_by_name(name: str, value: Any, *bounds: float, closed: bool = False) -> Any:
     """A checked number, or a private copy of a mapping (or Series) of them."""
     if not hasattr(value, "items"):
-        check_number(name, value, *bounds, closed=closed)
-        return value
+        return check_number(name, value, *bounds, closed=closed)
     mapping: Mapping[str, float] = dict(value.items())
     for key, number in mapping.items():
         check_number(f"{name}[{key!r}]", number, *bounds, closed=closed)

@@ -8,9 +8,18 @@ import pandas as pd
 
 from bayesvs.exceptions import did_you_mean, quoted
 
-__all__ = ["describe", "load_bodyfat", "load_diabetes", "load_fls", "load_hald", "load_uscrime"]
+__all__ = [
+    "describe",
+    "load_bodyfat",
+    "load_diabetes",
+    "load_fls",
+    "load_guns",
+    "load_hald",
+    "load_mroz",
+    "load_uscrime",
+]
 
-_NAMES = ("bodyfat", "diabetes", "fls", "hald", "uscrime")
+_NAMES = ("bodyfat", "diabetes", "fls", "guns", "hald", "mroz", "uscrime")
 
 
 def _folder() -> Traversable:
@@ -23,8 +32,8 @@ def _folder() -> Traversable:
 
 def _load(name: str, index: str | None = None) -> pd.DataFrame:
     with (_folder() / f"{name}.csv").open("rb") as file:
-        # Nothing is missing, so no label, such as the country code "NA", may be read as such.
-        return pd.read_csv(file, index_col=index, na_filter=False)
+        # Only an empty cell is missing: "NA" could be a country's code.
+        return pd.read_csv(file, index_col=index, keep_default_na=False, na_values="")
 
 
 def describe(name: str) -> str:
@@ -32,7 +41,7 @@ def describe(name: str) -> str:
 
     Parameters
     ----------
-    name : {"bodyfat", "diabetes", "fls", "hald", "uscrime"}
+    name : {"bodyfat", "diabetes", "fls", "guns", "hald", "mroz", "uscrime"}
 
     Returns
     -------
@@ -109,6 +118,25 @@ def load_fls() -> pd.DataFrame:
     return _load("fls", index="country")
 
 
+def load_guns() -> pd.DataFrame:
+    """Crime and concealed-carry laws in the US states and DC, for each year from 1977 to 1999.
+
+    A balanced panel by ``state`` and ``year``. The policy is ``law``, "yes" or "no".
+
+    Returns
+    -------
+    DataFrame
+        A fresh copy. ``describe("guns")`` explains the columns.
+
+    Examples
+    --------
+    >>> from bayesvs import datasets
+    >>> datasets.load_guns().shape
+    (1173, 13)
+    """
+    return _load("guns")
+
+
 def load_hald() -> pd.DataFrame:
     """The heat given off by 13 cements, and their four ingredients.
 
@@ -126,6 +154,25 @@ def load_hald() -> pd.DataFrame:
     (13, 5)
     """
     return _load("hald")
+
+
+def load_mroz() -> pd.DataFrame:
+    """Whether 753 married women worked in 1975, and what those who did earned.
+
+    The responses are ``inlf``, 0 or 1, and ``wage``, which is missing where ``inlf`` is 0.
+
+    Returns
+    -------
+    DataFrame
+        A fresh copy. ``describe("mroz")`` explains the columns.
+
+    Examples
+    --------
+    >>> from bayesvs import datasets
+    >>> datasets.load_mroz().shape
+    (753, 15)
+    """
+    return _load("mroz")
 
 
 def load_uscrime() -> pd.DataFrame:

@@ -6,6 +6,7 @@ import pytest
 from bayesvs import datasets
 
 ROWS = {"bodyfat": 251, "diabetes": 442, "fls": 72, "hald": 13, "uscrime": 47}
+ROWS |= {"guns": 1173, "mroz": 753}
 
 
 def load(name):
@@ -16,8 +17,9 @@ def load(name):
 def test_each_load_is_complete_numeric_and_fresh(name):
     data = load(name)
     assert len(data) == ROWS[name]
-    assert all(dtype.kind in "if" for dtype in data.dtypes)
-    assert np.isfinite(data.to_numpy(float)).all()
+    numbers = data.drop(columns=["state", "law", "wage"], errors="ignore")
+    assert all(dtype.kind in "if" for dtype in numbers.dtypes)
+    assert np.isfinite(numbers.to_numpy(float)).all()
     data.iloc[0, 0] = -999
     assert load(name).iloc[0, 0] != -999
 
@@ -27,6 +29,12 @@ def test_descriptions_cover_every_column_and_the_terms(name):
     columns, rest = datasets.describe(name).split("\nColumns\n")[1].split("\nSource\n")
     assert re.findall(r"^  (\S+)", columns, re.MULTILINE) == list(load(name))
     assert "Terms of use" in rest
+
+
+def test_only_women_who_worked_have_a_wage():
+    data = datasets.load_mroz()
+    assert data["wage"].dtype == float
+    assert data["wage"].notna().equals(data["inlf"] == 1)
 
 
 def test_countries_label_the_growth_data():

@@ -90,10 +90,9 @@ class BetaBinomial(ModelPrior):
     mean_size: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        check_number("a", self.a)
-        check_number("b", self.b)
-        if self.mean_size is not None:
-            check_number("The mean size m", self.mean_size)
+        for name, label in ("a", "a"), ("b", "b"), ("mean_size", "The mean size m"):
+            if name != "mean_size" or self.mean_size is not None:
+                object.__setattr__(self, name, check_number(label, getattr(self, name)))
 
     def __repr__(self) -> str:
         if self.mean_size is None:

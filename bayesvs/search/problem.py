@@ -11,6 +11,7 @@ from bayesvs.design.design import Design
 from bayesvs.design.errors import Errors
 from bayesvs.design.regression import Regression
 from bayesvs.exceptions import ConvergenceWarning, warn
+from bayesvs.families import Family
 from bayesvs.priors.base import Prior
 from bayesvs.priors.models import ModelWeights
 from bayesvs.search.chains import Stopping
@@ -38,9 +39,7 @@ class ModelSearch(Protocol):
 class Problem(ABC):
     """All that decides a posterior. `tuning_seed` is set if the prior was tuned by sampling.
 
-    A mixture's columns are the design's candidate columns. Where the flat coefficients are not
-    independent of those, the design's `n_flat` orthonormal flat coordinates follow them, in every
-    component, as deviations from ``design.flat.loadings[:, -1]``.
+    A mixture's columns are the design's candidate columns, then the coordinates of `joined_flat`.
     """
 
     design: Design
@@ -64,6 +63,30 @@ class Problem(ABC):
     def count(self) -> tuple[int, bool]:
         """The number of models, and whether that is exact rather than an upper bound."""
         return count_models(self.space)
+
+    @property
+    def joined_flat(self) -> np.ndarray:
+        """Orthonormal directions among the flat coordinates that depend on the model.
+
+        Every component holds them, as deviations from ``design.flat.loadings[:, -1]``. The other
+        directions are independent of all else, with the error variance.
+        """
+        return np.empty((self.design.n_flat, 0))
+
+    @property
+    def columns_without_errors(self) -> np.ndarray:
+        """The original columns that have an estimate, but no sd under these errors."""
+        return np.empty(0, dtype=int)
+
+    @property
+    def family(self) -> Family | None:
+        """The family with what was estimated for it; None for the linear model."""
+        return None
+
+    @property
+    def first_stage_f(self) -> float | None:
+        """The strength of the instruments, if there are any."""
+        return None
 
     @abstractmethod
     def tuned(self, method: str, stopping: Stopping, workers: Workers) -> Self:
