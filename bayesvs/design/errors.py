@@ -1,14 +1,41 @@
 """What is assumed of the errors."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from bayesvs.data.variables import Grouping
+
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """A settled choice: `cov_type` is "nonrobust", "HC0" to "HC3", "cluster" or "HAC"."""
+    """A settled choice: one of `COV_TYPES`, with one or two clusterings or a number of lags."""
 
     cov_type: str = "nonrobust"
     clusters: tuple[Grouping, ...] = ()
     maxlags: int | None = None
+
+    @property
+    def is_robust(self) -> bool:
+        return self.cov_type != "nonrobust"
+
+    def lags(self, n_rows: int) -> int:
+        """The lags of the Newey-West estimate."""
+        return math.floor(1.3 * math.sqrt(n_rows)) if self.maxlags is None else self.maxlags
+
+    def take(self, rows: np.ndarray) -> "Errors":
+        """The same assumption for some of the rows."""
+        return replace(self, clusters=tuple(grouping.take(rows) for grouping in self.clusters))
+
+    def describe(self, n_rows: int) -> str:
+        if self.cov_type == "cluster":
+            ways = (f"{way.name} ({way.n_levels:,} clusters)" for way in self.clusters)
+            return f"clustered by {' and '.join(ways)}"
+        if self.cov_type == "HAC":
+            return f"HAC (Newey-West, {self.lags(n_rows):,} lags)"
+        if self.is_robust:
+            return f"heteroskedasticity-robust ({self.cov_type})"
+        return "independent (nonrobust)"
