@@ -43,6 +43,8 @@ class Expansion:
     ----------
     terms : dict
     intercept : bool
+    offsets : list of Node
+        The argument of each ``offset()``, which is no term. They add up.
     removed : list of Node
         The variables after a minus sign, whose names still have to exist.
     """
@@ -53,6 +55,24 @@ class Expansion:
         self.removed: list[Node] = []
         self.terms: Products = {}
         self._add(self.terms, right_side, negated=False, within=None)
+        self.offsets = self._take_offsets()
+
+    def _take_offsets(self) -> list[Node]:
+        offsets = []
+        for identity, product in list(self.terms.items()):
+            if any(variable.calls("offset") for variable in product):
+                if len(product) > 1 or len(product[0].children) > 2:
+                    raise FormulaError(
+                        f"{term_name(product)!r}: an offset stands alone and has one argument, "
+                        "as in 'y ~ x + offset(log(t))'."
+                    )
+                offsets.append(self.terms.pop(identity)[0].children[1].ungrouped)
+        if subtracted := [node for node in self.removed if node.calls("offset")]:
+            raise FormulaError(
+                f"R adds {subtracted[0].label!r} even after a minus sign. To subtract it, write "
+                f"+ offset(-({subtracted[0].children[1].text}))."
+            )
+        return offsets
 
     def _add(self, terms: Products, node: Node, negated: bool, within: Node | None) -> None:
         """Add a node's terms, or take them away. `within` is the enclosing product, if any."""
@@ -128,16 +148,32 @@ class Expansion:
         )
 
 
+def absorbed_terms(part: Node) -> Products:
+    """The fixed effects after ``|``, where fixest's ``state^year`` is ``state:year``."""
+
+    def respelled(node: Node) -> Node:
+        if node.kind == "index" and node.children[1].kind in ("name", "column", "list"):
+            raise FormulaError(
+                f"{node.label!r}: slopes that vary by group cannot be absorbed. Pass them as "
+                "always='C(group):x'."
+            )
+        if node.kind not in ("sum", "binary", "group"):
+            return node
+        is_crossing = node.value == "^" and node.children[1].ungrouped.kind != "literal"
+        children = tuple(map(respelled, node.children))
+        return node._replace(value=":" if is_crossing else node.value, children=children)
+
+    expansion = Expansion(respelled(part), None)
+    if expansion.offsets:
+        raise FormulaError("An offset is no fixed effect. Write it before the '|'.")
+    return expansion.terms
+
+
 def _check_variable(node: Node) -> None:
-    if node.calls("offset"):
-        raise FormulaError(
-            f"{node.label!r} is not supported. Subtract it from the response, as in "
-            f"'I(y - {node.children[1].text}) ~ ...'."
-        )
     if node.kind == "binary" and node.value == "|":
         raise FormulaError(
-            f"{node.label!r}: random effects, instruments and absorbed effects are not supported. "
-            "For fixed effects pass always='C(group)'; for a logical 'or' write I(a | b)."
+            f"{node.label!r}: random effects are not supported. For fixed effects write "
+            "'y ~ x | group', without brackets; for a logical 'or' write I(a | b)."
         )
     # R reads a + x > 0 as (a + x) > 0, and patsy as a + (x > 0).
     if node.kind in ("binary", "unary") and any(

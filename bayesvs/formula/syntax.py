@@ -97,8 +97,23 @@ def as_typed(name: str) -> str:
     return name if token and token.lastgroup == "name" else f"`{name}`"
 
 
+class Formula(NamedTuple):
+    """The parts of ``response ~ right_side | absorbed``."""
+
+    response: Node
+    right_side: Node
+    absorbed: Node | None
+
+
 def parse_formula(formula: str) -> tuple[Node, Node]:
-    """The response and the right side."""
+    response, right_side, absorbed = split_formula(formula)
+    if absorbed:
+        raise FormulaError("Absorbed effects are not supported. Pass always='C(group)'.")
+    return response, right_side
+
+
+def split_formula(formula: str) -> Formula:
+    """Parse a whole formula."""
     parser = _Parser(formula)
     if parser.ahead == "~" or not any(token.text == "~" for token in parser.tokens):
         raise FormulaError(
@@ -107,9 +122,21 @@ def parse_formula(formula: str) -> tuple[Node, Node]:
         )
     response = parser.expression()
     parser.expect("~")
-    right_side = parser.expression()
+    right_side = parser.expression(_PRECEDENCE["|"] + 1)
+    absorbed = parser.expression(_PRECEDENCE["|"] + 1) if parser.accept("|") else None
+    if absorbed and parser.ahead in ("|", "~"):
+        raise parser.error(
+            "only fixed effects can follow '|'. For instruments, pass treatment='d' and "
+            "instruments='z1 + z2'; for clustered errors, pass cluster=."
+        )
     parser.expect("")
-    return response.ungrouped, right_side
+    response = response.ungrouped
+    if response.kind == "sum" and "+" in response.value[1:]:
+        raise FormulaError(
+            f"The response {response.label!r} could be two responses or their sum. Fit one at a "
+            f"time, or write I({response.text})."
+        )
+    return Formula(response, right_side, absorbed)
 
 
 def parse(text: str) -> Node:

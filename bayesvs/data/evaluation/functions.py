@@ -195,6 +195,12 @@ def _combine(*items: Any) -> list[Any]:
     return [value for item in items for value in (item if np.ndim(item) else [item])]
 
 
+def _bind_columns(*columns: Any, **named: Any) -> pd.DataFrame:
+    parts = [numeric(column) for column in (*columns, *named.values())]
+    n_rows = max(len(part) if part.ndim else 0 for part in parts)
+    return pd.DataFrame(np.column_stack([p if p.ndim else np.full(n_rows, p) for p in parts]))
+
+
 def _summary(function: Callable[..., Any]) -> Callable[..., Any]:
     def summary(x: Any, *, na_rm: bool = True) -> Any:
         return function(numeric(x))
@@ -236,6 +242,7 @@ FUNCTIONS: dict[str, Any] = _named(
         "relevel": _relevel,
         "cut": _cut,
         "c": _combine,
+        "cbind": _bind_columns,
         "log": _log,
         "round": lambda x, digits=0: elementwise(lambda values: np.round(values, digits), x),
         "pow": lambda x, power: elementwise(np.power, x, power),
