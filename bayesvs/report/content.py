@@ -14,7 +14,7 @@ class FitContent:
     facts : dict
         Short labelled facts for the header, which sets them in two columns.
     long_facts : dict
-        Facts that take a header line each, such as the priors.
+        Facts that take a header line each, such as the priors, fixed effects and errors.
     coefficients : DataFrame
         A row for each column of the design: ``term``, ``role`` ("intercept", "always",
         "treatment" or "candidate"), ``prior_prob``, ``inclusion_prob``, ``mean``, ``sd``,
@@ -25,12 +25,14 @@ class FitContent:
         The treatment effect by each estimator: ``mean``, ``sd``, ``ci_lower``, ``ci_upper``.
     selected : DataFrame
         A row for each selected model, indexed by its label: ``terms``, ``size``, ``prob``,
-        ``rsquared``, ``aic``, ``bic`` and ``exact``.
+        ``rsquared``, ``aic``, ``bic`` and ``exact``; and ``deviance``, if that is to be printed.
     top : DataFrame
         The most probable models: ``terms``, ``size``, ``prob``, ``log_bayes_factor``,
         ``rsquared``.
     notes : tuple of str
         Sentences to print under the tables.
+    rsquared_label : str
+        What ``rsquared`` is, such as "Within R-squared" or "Pseudo R-squared".
     """
 
     facts: dict[str, str]
@@ -41,3 +43,4 @@ class FitContent:
     selected: pd.DataFrame
     top: pd.DataFrame
     notes: tuple[str, ...]
+    rsquared_label: str = "R-squared"

@@ -58,7 +58,7 @@ def fit_summary(content: FitContent) -> Summary:
     if content.effect is not None:
         tables.append(_effect_table(content.effect, content.alpha))
     if len(content.selected):
-        tables.append(_selected_table(content.selected))
+        tables.append(_selected_table(content.selected, content.rsquared_label))
     if len(content.top):
         tables.append(_top_table(content.top))
     inexact = [] if all(content.selected["exact"].tolist()) else [_INEXACT]
@@ -174,7 +174,7 @@ def _effect_table(effect: pd.DataFrame, alpha: float) -> TextTable:
     return TextTable(["Treatment effect", "mean", "sd", *_interval_labels(alpha)], rows)
 
 
-def _selected_table(selected: pd.DataFrame) -> TextTable:
+def _selected_table(selected: pd.DataFrame, rsquared_label: str) -> TextTable:
     models = _rows(selected, ["exact", "terms"])
     header = ["Selected models", *(label + ("" if exact else "*") for label, exact, _ in models)]
     # Terms that the same models hold share a row, which keeps the table short.
@@ -189,10 +189,11 @@ def _selected_table(selected: pd.DataFrame) -> TextTable:
     rows += [
         ["No. terms:", *(f"{size:.0f}" for size in selected["size"].tolist())],
         ["Posterior prob.:", *map(cells.model_probability, selected["prob"].tolist())],
-        ["R-squared:", *map(_plain, selected["rsquared"].tolist())],
-        ["AIC:", *(fixed(value, 1) for value in selected["aic"].tolist())],
-        ["BIC:", *(fixed(value, 1) for value in selected["bic"].tolist())],
+        [f"{rsquared_label}:", *map(_plain, selected["rsquared"].tolist())],
     ]
+    for name, label in ("deviance", "Deviance:"), ("aic", "AIC:"), ("bic", "BIC:"):
+        if name in selected:
+            rows.append([label, *(fixed(value, 1) for value in selected[name].tolist())])
     return TextTable(header, rows)
 
 

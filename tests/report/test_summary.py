@@ -123,6 +123,21 @@ def test_selected_models_stand_side_by_side(make_content):
     assert_tidy(str(summary))
 
 
+def test_a_family_or_a_panel_speaks_in_its_own_terms(make_content):
+    errors = (
+        "clustered by state (51 clusters) and year (23 clusters), chosen from the fixed effects"
+    )
+    content = make_content(long_facts={"Errors": errors}, rsquared_label="Pseudo R-squared")
+    content.selected["deviance"] = 803.26
+    content.coefficients.loc["Intercept", ["sd", "ci_lower", "ci_upper", "sign_prob"]] = np.nan
+    summary = fit_summary(content)
+    assert row(summary.tables[2], "Pseudo R-squared:")[1] == "0.731"
+    assert row(summary.tables[2], "Deviance:")[1] == "803.3"
+    assert [bool(cell) for cell in row(summary.tables[1], "Intercept")[3:]] == [True] + [False] * 4
+    assert errors in " ".join(str(summary).split())
+    assert_tidy(str(summary), 78)
+
+
 def test_top_models_list_shared_terms_once(make_content):
     table = fit_summary(make_content([f"x{i}" for i in range(20)])).tables[-1]
     listed = [line[1] for line in table.data[1:4]]
