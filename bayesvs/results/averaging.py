@@ -36,11 +36,42 @@ class ModelAverage:
     @property
     def nobs(self) -> int:
         """The number of rows in use."""
-        return self._design.nobs
+        return len(self._design.variables.endog)
+
+    @property
+    def cov_type(self) -> str:
+        """The errors in use: "nonrobust", "HC0" to "HC3", "cluster" or "HAC"."""
+        return self._problem.errors.cov_type
+
+    @property
+    def n_clusters(self) -> int | tuple[int, ...] | None:
+        """The number of clusters; a pair for two-way clustering; None without clustering."""
+        counts = tuple(int(grouping.n_levels) for grouping in self._problem.errors.clusters)
+        return counts[0] if len(counts) == 1 else counts or None
+
+    @property
+    def first_stage_f(self) -> float | None:
+        """The instruments' F statistic, under the errors in use; None without instruments."""
+        return self._problem.first_stage_f
+
+    @property
+    def family(self) -> str | None:
+        """One of "logit", "probit", "poisson" and "negative_binomial"; None for a linear fit."""
+        return family.name if (family := self._problem.family) else None
+
+    @property
+    def dispersion(self) -> float | None:
+        """The variance of a Poisson response over its mean, as estimated or given."""
+        return family.dispersion if (family := self._problem.family) else None
+
+    @property
+    def alpha(self) -> float | None:
+        """The negative binomial's alpha, in the variance ``mu + alpha mu^2``."""
+        return family.alpha if (family := self._problem.family) else None
 
     @property
     def method(self) -> str:
-        """The engine: "enumerate", "closed-form" or "mcmc"."""
+        """The engine: "enumerate", "closed-form", "mcmc" or, with a family, "screened"."""
         return self._posterior.method
 
     @property
@@ -188,7 +219,7 @@ class ModelAverage:
         check_count("size", size)
         check_choice("sigma2", sigma2, (True, False))
         moments = self._solution.coefficients.moments
-        coefficients = Coefficients(self._design, moments, self._solution.whole_mixture)
+        coefficients = Coefficients(self._problem, moments, self._solution.whole_mixture)
         draws, variances = coefficients.draw(size, np.random.default_rng(seed_from(rng)))
         frame = pd.DataFrame(draws, columns=coefficients.names)
         if sigma2:

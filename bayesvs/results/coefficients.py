@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.arguments import check_alpha
-from bayesvs.design.design import Design, LinearFunctions
+from bayesvs.data.variables import CodedRows
+from bayesvs.design.design import LinearFunctions
 from bayesvs.search.mixture import Mixture, Moments
+from bayesvs.search.problem import Problem
 from bayesvs.search.quantiles import TMixtures
 
 # A variance this small beside the terms that it is the difference of has too few digits left.
@@ -24,19 +26,42 @@ class Coefficients:
     """
 
     def __init__(
-        self, design: Design, moments: Moments, mixture: Mixture | Callable[[], Mixture]
+        self, problem: Problem, moments: Moments, mixture: Mixture | Callable[[], Mixture]
     ) -> None:
-        self.design, self._mixture = design, mixture
-        self.names = pd.Index(design.variables.column_names)
+        self.problem, self.design, self._mixture = problem, problem.design, mixture
+        self.names = pd.Index(self.design.variables.column_names)
         self.moments = moments
 
     @classmethod
-    def of(cls, design: Design, mixture: Mixture) -> "Coefficients":
-        return cls(design, mixture.moments, mixture)
+    def of(cls, problem: Problem, mixture: Mixture) -> "Coefficients":
+        return cls(problem, mixture.moments, mixture)
 
     @cached_property
     def mixture(self) -> Mixture:
         return self._mixture() if callable(self._mixture) else self._mixture
+
+    def at_rows(self, rows: CodedRows) -> LinearFunctions:
+        """The linear predictor at these rows, offset included."""
+        points = self.joined(self.design.locate(rows))
+        return points if rows.offset is None else points._replace(base=points.base + rows.offset)
+
+    def at_columns(self, columns: np.ndarray) -> LinearFunctions:
+        """The coefficients of these original columns."""
+        return self.joined(self.design.coefficients(columns))
+
+    def joined(self, points: LinearFunctions) -> LinearFunctions:
+        """The design's functions in the mixture's coordinates, which all other methods take."""
+        directions = self._joined_flat
+        if not directions.size:
+            return points
+        flat, (count, n_joined) = points.flat.copy(), directions.shape
+        along = flat[:, :count] @ directions
+        flat[:, :count] -= flat[:, :count] if count == n_joined else along @ directions.T
+        return points._replace(flat=flat, slopes=np.hstack([points.slopes, along]))
+
+    @cached_property
+    def _joined_flat(self) -> np.ndarray:
+        return self.problem.joined_flat
 
     def mean(self, points: LinearFunctions) -> np.ndarray:
         return points.base + points.slopes @ self.moments.mean
@@ -72,9 +97,9 @@ class Coefficients:
     @cached_property
     def in_use(self) -> np.ndarray:
         """The original columns whose coefficient is not certainly zero."""
-        held = np.zeros(self.design.n_columns)
+        held = np.zeros(len(self.moments.mean))
         held[self.moments.support] = self.moments.nonzero[self.moments.support] > 0
-        candidates = np.flatnonzero(abs(self.design.transform) @ held)
+        candidates = np.flatnonzero(abs(self.design.transform) @ held[: self.design.n_columns])
         return np.append(self.design.flat.columns, self.design.variables.n_flat + candidates)
 
     @cached_property
@@ -82,30 +107,33 @@ class Coefficients:
         values = np.zeros((2, len(self.names)))
         for start in range(0, len(self.in_use), _COLUMNS_AT_ONCE):
             columns = self.in_use[start : start + _COLUMNS_AT_ONCE]
-            points = self.design.coefficients(columns)
+            points = self.at_columns(columns)
             values[:, columns] = self.mean(points), np.sqrt(self.variance(points))
+        values[1, self.problem.columns_without_errors] = np.nan
         return values
 
     def cov(self) -> np.ndarray:
-        points = self.design.coefficients(self.in_use)
+        points = self.at_columns(self.in_use)
         slopes, cov = self._on_support(points)
         inner = slopes @ cov @ slopes.T + self.moments.sigma2 * (points.flat @ points.flat.T)
         full = np.zeros((len(self.names), len(self.names)))
         full[np.ix_(self.in_use, self.in_use)] = (inner + inner.T) / 2
         np.fill_diagonal(full, self.mean_and_sd[1] ** 2)
+        unknown = self.problem.columns_without_errors
+        full[unknown] = full[:, unknown] = np.nan
         return full
 
     def slab(self, columns: np.ndarray) -> tuple[np.ndarray, TMixtures]:
         """For each coefficient, the probability that it is not zero, and its law if it is not."""
-        points, mixture = self.design.coefficients(columns), self.mixture
-        is_flat, reaches = points.flat.any(axis=1), points.slopes != 0
+        points, mixture, count = self.at_columns(columns), self.mixture, self.design.n_columns
+        is_flat, reaches = columns < self.design.variables.n_flat, points.slopes[:, :count] != 0
         if not is_flat.any():
             mixture = mixture.holding(np.flatnonzero(reaches.any(axis=0)))
         centres, variances = mixture.project(points)
         weights = mixture.weights * (variances > 0)
         # The probability is known exactly when the coefficient belongs to one term.
         terms = np.add.reduceat(reaches, self.design.starts[:-1], axis=1, dtype=bool).sum(axis=1)
-        exact = (reaches * self.moments.nonzero).max(axis=1)
+        exact = (reaches * self.moments.nonzero[:count]).max(axis=1)
         probs = np.clip(np.where(terms == 1, exact, np.maximum(weights.sum(axis=1), exact)), 0, 1)
         probs[is_flat] = 1.0
 
@@ -125,6 +153,7 @@ class Coefficients:
         """Each coefficient's equal-tailed interval, spike included, and P(positive | not zero)."""
         check_alpha(alpha)
         values = np.tile([[0.0], [0.0], [np.nan]], len(self.names))
+        values[:, self.problem.columns_without_errors] = np.nan
         for columns in self._slab_chunks():
             probs, law = self.slab(columns)
             negative = law.cdf(np.zeros(len(columns)))
@@ -141,15 +170,16 @@ class Coefficients:
         design = self.design
         betas, sigma2 = self.mixture.draw(size, rng)
         draws = np.zeros((size, len(self.names)))
-        draws[:, design.variables.n_flat :] = betas @ design.transform.T
-        flat = design.coefficients(design.flat.columns)
-        noise = rng.standard_normal((size, design.n_flat)) * np.sqrt(sigma2)[:, None]
+        draws[:, design.variables.n_flat :] = betas[:, : design.n_columns] @ design.transform.T
+        flat = self.at_columns(design.flat.columns)
+        noise = rng.standard_normal((size, flat.flat.shape[1])) * np.sqrt(sigma2)[:, None]
         draws[:, design.flat.columns] = flat.base + betas @ flat.slopes.T + noise @ flat.flat.T
+        draws[:, self.problem.columns_without_errors] = np.nan
         return draws, sigma2
 
     def _on_support(self, points: LinearFunctions) -> tuple[np.ndarray, np.ndarray]:
         support, cov = self.moments.support, self.moments.cov
-        if self.design.n_columns <= _COLUMNS_AT_ONCE and len(support) == self.design.n_columns:
+        if len(support) == points.slopes.shape[1] <= _COLUMNS_AT_ONCE:
             return points.slopes, cov
         (used,) = np.nonzero(np.count_nonzero(points.slopes, axis=0)[support])
         return points.slopes[:, support[used]], cov[np.ix_(used, used)]
@@ -158,7 +188,8 @@ class Coefficients:
         """Rare columns are in few components, so many of them can be taken at once."""
         design, columns = self.design, self.in_use[self.mean_and_sd[1, self.in_use] > 0]
         bounds = np.append(
-            np.ones(design.variables.n_flat), (design.transform != 0) @ self.moments.nonzero
+            np.ones(design.variables.n_flat),
+            (design.transform != 0) @ self.moments.nonzero[: design.n_columns],
         )
         rare = (bounds[columns] < 0.01) & (len(columns) > _COLUMNS_AT_ONCE)
         return self._chunks(columns[~rare]) + self._chunks(columns[rare], 10)

@@ -27,7 +27,7 @@ class Prediction:
 
     def __init__(self, coefficients: Coefficients, rows: CodedRows, weights: np.ndarray) -> None:
         self._coefficients, self._index = coefficients, rows.index
-        self._points = coefficients.design.locate(rows)
+        self._points = coefficients.at_rows(rows)
         with np.errstate(divide="ignore"):
             self._noise = 1 / weights
 

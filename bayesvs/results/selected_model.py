@@ -82,7 +82,7 @@ class SelectedModel:
     def own_posterior(self) -> Coefficients:
         """For the rest of the package: the law of the coefficients in this model."""
         seed = self._posterior.run.seed if self._posterior.run else 0
-        return Coefficients.of(self._problem.design, self._problem.conditional(self.packed, seed))
+        return Coefficients.of(self._problem, self._problem.conditional(self.packed, seed))
 
     @property
     def size(self) -> int:

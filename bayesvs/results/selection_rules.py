@@ -45,21 +45,25 @@ class Selection:
 
     @cached_property
     def median(self) -> SelectedModel:
-        probs, run = self.posterior.inclusion, self.posterior.run
+        probs, mcse, run = self.posterior.inclusion, self.posterior.mcse, self.posterior.run
         # A sampled probability within its error of one half could fall on either side.
-        exact = run is None or bool((np.abs(probs - 0.5) > 3 * run.mcse).all() and run.converged)
+        exact = bool((np.abs(probs - 0.5) >= 3 * mcse).all()) and (run is None or run.converged)
         return self._from_strongest([t for t in self.ranking if probs[t] >= 0.5], exact)
 
     def zcut(self, means: np.ndarray, alpha: float) -> SelectedModel:
         """The terms whose rescaled posterior mean passes a normal, or chi-squared, cut."""
         check_alpha(alpha)
         design = self.design
-        squares = means**2 * design.nobs / self.problem.prior.variance_estimate(design)
+        squares = (
+            means[: design.n_columns] ** 2
+            * design.nobs
+            / self.problem.prior.variance_estimate(design)
+        )
         strength = np.add.reduceat(squares, design.starts[:-1]) / special.chdtri(
             design.widths, alpha
         )
         order = np.argsort(-strength, kind="stable")[: np.sum(strength >= 1)]
-        return self._from_strongest(order.tolist(), self.posterior.run is None)
+        return self._from_strongest(order.tolist(), self.posterior.is_exact)
 
     def _from_strongest(self, wanted: list[int], exact: bool) -> SelectedModel:
         space = self.problem.space

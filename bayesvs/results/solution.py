@@ -71,10 +71,10 @@ class Solution:
     def predictor(self) -> Coefficients:
         """The model average, with a mixture small enough to be solved at many rows."""
         moments = self.posterior.moments or self.whole_mixture().moments
-        is_tiny = self.posterior.run is None and self.problem.count[0] <= _FEW_MODELS
+        is_tiny = self.posterior.is_exact and self.problem.count[0] <= _FEW_MODELS
         count = _COMPONENTS_OF_FEW if is_tiny else _COMPONENTS
         mixture = partial(self.problem.mixture, self.posterior.sample, count)
-        return Coefficients(self.design, moments, mixture)
+        return Coefficients(self.problem, moments, mixture)
 
     @cached_property
     def coefficients(self) -> Coefficients:
@@ -83,7 +83,7 @@ class Solution:
         if self.problem.count[0] <= _MANY_MODELS or not ((probs > 0.02) & (probs < 0.3)).any():
             return self.predictor
         finer = partial(self.problem.mixture, self.posterior.sample, _FINER_COMPONENTS)
-        return Coefficients(self.design, self.predictor.moments, finer)
+        return Coefficients(self.problem, self.predictor.moments, finer)
 
     def whole_mixture(self) -> Mixture:
         """Too large to keep."""
@@ -92,7 +92,7 @@ class Solution:
     def loo_mixture(self) -> Mixture:
         sample, n_models = self.posterior.sample, self.problem.count[0]
         # A model that is improbable only because of one row matters when that row is left out.
-        if self.posterior.run is None and n_models <= _MAX_COMPLETE_LOO:
+        if self.posterior.is_exact and n_models <= _MAX_COMPLETE_LOO:
             whole = self._again(n_top=n_models)
             sample = Sample.of(whole.top_models, np.exp(np.maximum(whole.top_log_probs, -600)))
         count = int(np.clip(5e6 / self.design.nobs, 200, _MAX_COMPLETE_LOO))
@@ -108,7 +108,7 @@ class Solution:
     def full_model(self) -> Coefficients | None:
         """The classical fit with every candidate; None if rows are too few."""
         mixture = self.problem.full_model()
-        return None if mixture is None else Coefficients.of(self.design, mixture)
+        return None if mixture is None else Coefficients.of(self.problem, mixture)
 
     def intervals(self, alpha: float = 0.05) -> np.ndarray:
         """For each coefficient, both ends of its interval and its sign probability."""
@@ -129,14 +129,14 @@ class Solution:
                 f"Joint probabilities take at most {jointness.MAX_TERMS:,} terms, not "
                 f"{len(self.design.terms):,}. Fit again with the most probable terms."
             )
-        joint = None if self.posterior.run else self._again(joint=True).joint
+        joint = self._again(joint=True).joint if self.posterior.is_exact else None
         return jointness.sampled_joint(self.posterior) if joint is None else joint
 
     def top(self, n: int) -> np.ndarray:
         """The `n` most probable models, or as many as a sampler met."""
         check_count("n", n)
         known, n = self.selection.top[0], min(n, self.problem.count[0])
-        if n <= len(known) or self.posterior.run:
+        if n <= len(known) or not self.posterior.is_exact:
             return known[:n]
         if n > _MAX_LISTED:
             raise ValueError(f"n must be at most {_MAX_LISTED:,}, not {n:,}.")

@@ -15,7 +15,7 @@ class Components(NamedTuple):
     """Components with equally many columns, a row for each.
 
     In each, ``sigma^2 ~ dof scale / chi2(dof)``, which is `scale` itself at infinite `dof`, and
-    ``beta[columns] ~ N(means, sigma^2 roots roots')``.
+    ``beta[columns] ~ N(means, sigma^2 roots roots')``. `roots` may have any number of columns.
     """
 
     weights: np.ndarray
@@ -70,7 +70,9 @@ class Mixture:
     @property
     def points_at_once(self) -> int:
         """How many points to project at a time, to keep memory flat."""
-        return max(1, 1_000_000 // sum(b.columns.size + len(b.weights) for b in self.batches))
+        return max(
+            1, 1_000_000 // sum(len(b.weights) * (1 + max(b.roots.shape[1:])) for b in self.batches)
+        )
 
     @cached_property
     def moments(self) -> Moments:
@@ -101,7 +103,7 @@ class Mixture:
             mine = np.flatnonzero((chosen >= done) & (chosen < done + len(batch.weights)))
             for rows in np.array_split(mine, 1 + len(mine) * batch.roots[0].size // 2_000_000):
                 own = chosen[rows] - done
-                noise = rng.standard_normal((*batch.means[own].shape, 1))
+                noise = rng.standard_normal((len(own), batch.roots.shape[2], 1))
                 noise = (batch.roots[own] @ noise)[..., 0] * np.sqrt(sigma2[rows, None])
                 betas[rows[:, None], batch.columns[own]] = batch.means[own] + noise
             done += len(batch.weights)
