@@ -81,7 +81,7 @@ class Robust(GMixture):
     Examples
     --------
     >>> Robust().default_model_prior()
-    BetaBinomial(a=1, b=1)
+    Parsimonious()
     """
 
     def lower_bound(self, design: Regression, k: int) -> float:

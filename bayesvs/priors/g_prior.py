@@ -9,7 +9,7 @@ from scipy import special
 from bayesvs.arguments import check_choice, check_number
 from bayesvs.design.regression import Regression
 from bayesvs.priors.base import MarginalPrior, Pilot
-from bayesvs.priors.models import BetaBinomial, ModelPrior
+from bayesvs.priors.models import ModelPrior, Parsimonious
 
 
 def log_bayes_factor(g: Any, m: int, k: Any, q: Any) -> np.ndarray:
@@ -21,7 +21,7 @@ class GFamily(MarginalPrior):
     """Priors with ``beta ~ N(0, g sigma^2 (X'X)^-1)`` and ``p(sigma^2) = 1 / sigma^2``."""
 
     def default_model_prior(self) -> ModelPrior:
-        return BetaBinomial()
+        return Parsimonious()
 
 
 @dataclass(frozen=True)
