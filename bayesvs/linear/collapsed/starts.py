@@ -6,6 +6,7 @@ from bayesvs.design.regression import Regression
 from bayesvs.linear.least_squares import is_singular
 from bayesvs.linear.subsets.best_subsets import best_subsets
 from bayesvs.search import bits
+from bayesvs.search.random_models import filled_model, random_model
 from bayesvs.search.space import ModelSpace
 
 _SCOUTING_WORK = 10**7
@@ -13,16 +14,6 @@ _LARGEST_RANDOM, _LARGEST_FULL = 60, 200
 _HINTS = 4
 # Screening all pairs costs the square of this, once.
 _MAX_PAIRED_COLUMNS = 3000
-
-
-def random_model(space: ModelSpace, size: int, rng: np.random.Generator) -> np.ndarray:
-    """An allowed model, as near to `size` terms as the rules and the prior let it be."""
-    order = rng.permutation(space.n_terms)
-    # Where rows are few, only the narrowest terms may fit.
-    for terms in order, order[np.argsort(space.structure.widths[order], kind="stable")]:
-        if (model := _filled(space, terms.tolist(), size)) is not None:
-            return model
-    raise ValueError("model_prior gives probability 0 to every model that is allowed.")
 
 
 def random_regular_model(
@@ -73,7 +64,7 @@ def hinted_models(design: Regression, space: ModelSpace, base: np.ndarray) -> li
     models = []
     for hint in hints:
         wanted = space.with_parents_first([*space.smallest, *hint, *terms])
-        model = _filled(space, [*wanted, *range(space.n_terms)], len(wanted))
+        model = filled_model(space, [*wanted, *range(space.n_terms)], len(wanted))
         if model is not None and _is_regular(design, model):
             models.append(model)
     return models
@@ -99,16 +90,6 @@ def _suppressor_pairs(columns: np.ndarray, along: np.ndarray) -> np.ndarray:
         excesses.append(excess.max(axis=1))
     best = np.argsort(-np.concatenate(excesses), kind="stable")[:_HINTS]
     return np.column_stack([best, np.concatenate(partners)[best]])
-
-
-def _filled(space: ModelSpace, order: list[int], size: int) -> np.ndarray | None:
-    """The terms that fit, up to the first possible size from `size` on. None if too few do."""
-    possible = np.flatnonzero(space.log_size[: space.max_terms + 1] > -np.inf)
-    place = int(np.searchsorted(possible, max(size, len(space.smallest))))
-    most = possible[min(place, len(possible) - 1)]
-    terms = space.grow([*space.smallest, *space.with_parents_first(order)], most)
-    reached = possible[(possible <= len(terms)) & (possible >= len(space.smallest))]
-    return bits.pack_terms([terms[: reached[-1]]], space.n_terms)[0] if len(reached) else None
 
 
 def _is_regular(design: Regression, model: np.ndarray) -> bool:
