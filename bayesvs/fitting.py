@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 from bayesvs.arguments import check_choice, check_count, check_number, seed_from
 from bayesvs.design.design import Design
-from bayesvs.linear.gibbs.problem import GibbsProblem
-from bayesvs.linear.problem import LinearProblem
-from bayesvs.priors import MarginalPrior, ModelPrior, Prior, Robust
+from bayesvs.design.errors import Errors
+from bayesvs.priors import ModelPrior, Prior, Robust
+from bayesvs.problems import make_problem
 from bayesvs.results.solution import Solution
 from bayesvs.search.chains import Stopping
-from bayesvs.search.problem import Problem
 from bayesvs.search.workers import Workers
 from bayesvs.treatment import control_probs, raised_prior
 
@@ -62,10 +61,6 @@ def checked_priors(prior: Any, model_prior: Any) -> tuple[Prior, ModelPrior | No
     return prior, model_prior
 
 
-def problem_type(prior: Prior) -> type[Problem]:
-    return LinearProblem if isinstance(prior, MarginalPrior) else GibbsProblem
-
-
 def fit_design(
     design: Design, prior: Prior, model_prior: ModelPrior | None, settings: Settings
 ) -> Solution:
@@ -85,7 +80,7 @@ def fit_design(
     elif model_prior is None and not prior.owns_model_prior:
         model_prior = prior.default_model_prior()
 
-    problem = problem_type(prior)(design, prior, weights, max_size=max_size).tuned(
+    problem = make_problem(design, prior, weights, Errors(), max_size).tuned(
         method, stopping, workers
     )
     posterior = problem.solve(method, stopping, workers)

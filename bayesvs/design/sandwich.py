@@ -29,7 +29,7 @@ class Scores(NamedTuple):
 
 
 class Meat(NamedTuple):
-    """A raw estimate, its degrees of freedom, and how many clusters each term in effect rests on."""
+    """A raw estimate, its degrees of freedom, and each term's effective number of clusters."""
 
     matrix: np.ndarray
     dof: float
@@ -122,7 +122,7 @@ def _clustered(
 
 
 def _jackknife(scores: Scores, codes: np.ndarray, directions: Sequence[np.ndarray]) -> Meat:
-    """``(G - 1)/G`` times the sum of ``d d'``, where leaving out a cluster moves the estimate by d."""
+    """``(G - 1)/G`` times the sum of ``d d'``, where d is a left-out cluster's pull."""
     p, widths = scores.width, np.array([basis.shape[1] for basis in directions], dtype=int)
     stacked = np.hstack([np.empty((p, 0)), *directions])
     by_term = np.repeat(np.eye(len(widths)), widths, axis=0)

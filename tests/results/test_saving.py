@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesvs
-from bayesvs import BayesVarSel, FormulaError, priors
+from bayesvs import BayesVarSel, DataError, FormulaError, priors
 
 SAVED = Path(__file__).parents[1] / "saved"
 N = 30
@@ -143,8 +144,71 @@ def test_the_file_holds_plain_data(tmp_path):
     with np.load(tmp_path / "fit", allow_pickle=False) as archive:
         assert all(archive[name].dtype.kind in "biuf" for name in archive)
         text = archive["content"].tobytes().decode()
-    assert json.loads(text)["format"] == 1
+    assert json.loads(text)["format"] == 2
     assert "bayesvs" not in text
+
+
+@pytest.fixture(scope="module")
+def small_fit():
+    return BayesVarSel.from_formula("y ~ a + b", DATA).fit()
+
+
+@pytest.mark.parametrize("failure", [OSError, KeyboardInterrupt])
+def test_a_failed_save_leaves_the_old_file(small_fit, tmp_path, monkeypatch, failure):
+    def half_written(file, **arrays):
+        file.write(b"PK")
+        raise failure
+
+    small_fit.save(path := tmp_path / "fit")
+    before = path.read_bytes()
+    monkeypatch.setattr(np, "savez", half_written)
+    with pytest.raises(failure):
+        small_fit.save(path)
+    assert path.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links and modes")
+def test_saving_again_keeps_a_link_and_the_permissions(small_fit, tmp_path):
+    (path := tmp_path / "fit").touch(0o600)
+    (link := tmp_path / "link").symlink_to(path)
+    small_fit.save(link)
+    assert link.is_symlink()
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert bayesvs.load(path).params.equals(small_fit.params)
+
+
+def test_a_damaged_file_is_refused_or_whole(small_fit, tmp_path):
+    small_fit.save(path := tmp_path / "fit")
+    whole, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
+    for place in rng.integers(len(whole), size=150):
+        flipped = whole[:place] + bytes([whole[place] ^ 1 << rng.integers(8)]) + whole[place + 1 :]
+        for damaged in flipped, whole[:place]:
+            path.write_bytes(damaged)
+            try:
+                assert bayesvs.load(path).params.equals(small_fit.params)
+            except DataError:
+                refused += 1
+    assert refused > 250
+
+
+def test_loading_takes_the_prior_class_that_gives_the_saved_evidence(tmp_path):
+    def define(power):
+        @dataclass(frozen=True)
+        class Edited(priors.GMixture):
+            def log_density(self, design, k, g):
+                return np.log(power[0] - 1) - power[0] * np.log1p(g)
+
+        return Edited
+
+    power = [4.0]
+    kinds = define([1.5]), define(power), define([9.0])
+    results = BayesVarSel.from_formula("y ~ a + b", DATA).fit(kinds[1]())
+    results.save(tmp_path / "fit")
+    assert type(bayesvs.load(tmp_path / "fit").prior) is kinds[1]
+    power[0] = 3.0
+    with pytest.raises(DataError, match="Edited no longer gives the evidence"):
+        bayesvs.load(tmp_path / "fit")
 
 
 @pytest.mark.parametrize("name", ["formula", "orthogonal", "sampled", "gibbs"])
@@ -153,6 +217,7 @@ def test_files_from_earlier_versions_open(name):
     results = bayesvs.load(SAVED / f"format1_{name}.npz")
     expected = json.loads((SAVED / "format1_expected.json").read_text())
     new, expected = pd.DataFrame(expected["new"]), expected[name]
+    assert results.cov_type == "nonrobust"
     assert repr(results.prior) == expected["prior"]
     assert list(results.hpm.terms) == expected["hpm"]
     for attribute in "inclusion_probs", "params", "bse":
