@@ -10,7 +10,8 @@ from scipy import sparse
 
 from bayesvs.data.variables import CodedRows, Variables
 from bayesvs.design.regression import Regression
-from bayesvs.exceptions import quoted
+from bayesvs.design.within import Within
+from bayesvs.exceptions import DataError, quoted
 
 
 class FlatBlock(NamedTuple):
@@ -41,12 +42,16 @@ class LinearFunctions(NamedTuple):
 class Design(Regression):
     """The regression of the real rows: weighted, with the flat columns projected out, and scaled.
 
+    Absorbed effects of rank ``a`` count as one intercept, so that `nobs` is ``n_rows - a + 1``.
+
     Attributes
     ----------
     transform : sparse array
         Takes the coefficients of ``X`` to those of the original candidate columns.
     total_ss : float
         The sum of squares against which R-squared is measured.
+    within : Within
+        The weighted rows, less their means or absorbed effects.
     """
 
     variables: Variables
@@ -54,12 +59,13 @@ class Design(Regression):
     transform: sparse.csr_array
     flat: FlatBlock
     total_ss: float
+    within: Within
     orthogonalize: str | None = None
 
     def __repr__(self) -> str:
         how = f", orthogonalized by {self.orthogonalize}" if self.orthogonalize else ""
         return (
-            f"<Design: {self.nobs} rows, {self.n_columns} columns in the terms "
+            f"<Design: {self.n_rows} rows, {self.n_columns} columns in the terms "
             f"{quoted(self.terms)}{how}; see .columns and .to_original>"
         )
 
@@ -75,21 +81,75 @@ class Design(Regression):
         names = list(self.variables.column_names[self.variables.n_flat :])
         return pd.DataFrame(self.transform.toarray(), index=names, columns=list(self.column_names))
 
-    def locate(self, rows: CodedRows) -> LinearFunctions:
-        """The regression function at these rows."""
-        centred = rows.exog - self.flat.centre[:-1]
-        points = self._points(centred[:, self.flat.columns], centred[:, self.variables.n_flat :])
-        return points._replace(base=points.base + self.flat.centre[-1])
+    @property
+    def n_rows(self) -> int:
+        """The number of rows in use."""
+        return len(self.variables.endog)
+
+    @property
+    def absorbed_rank(self) -> int:
+        """The number of free absorbed effects; 0 without any."""
+        return 0 if self.within.absorber is None else self.within.absorber.rank
+
+    @property
+    def reported_columns(self) -> np.ndarray:
+        """The positions in `exog` that have a coefficient: absorbed effects leave no intercept."""
+        return np.arange(bool(self.variables.absorbed), len(self.variables.column_names))
+
+    @cached_property
+    def to_standard(self) -> np.ndarray:
+        """Takes rows of `within` to ``[orthonormal flat columns, X, y]``, as `factor` has them."""
+        k0, first = self.n_flat, self.variables.n_flat
+        matrix = np.zeros((len(self.flat.centre), k0 + self.n_columns + 1))
+        matrix[self.flat.columns, :k0] = self._flat_inverse
+        matrix[self.flat.columns, k0:] = -self._flat_inverse @ self.flat.loadings
+        matrix[first:-1, k0:-1], matrix[-1, -1] = self.transform.toarray(), 1.0
+        return matrix
+
+    def locate(self, rows: CodedRows, variance: bool = True) -> LinearFunctions:
+        """The regression function at these rows, without any offset.
+
+        The error of the absorbed effects takes the place of the intercept's, in ``flat[:, 0]``.
+        That is right for each row, and for differences within the same levels. Means do not need
+        it, and ``variance=False`` saves the work.
+        """
+        absorber, effects, centre = self.within.absorber, self.within.effects, self.flat.centre
+        centred = np.empty((len(rows.exog), len(centre)), order="F")
+        np.subtract(rows.exog, centre[:-1], out=centred[:, :-1])
+        centred[:, -1] = -centre[-1]
+        if effects is not None:
+            self._require_estimable(rows)
+            effects.remove(centred[:, 1:], rows.levels)
+        points = self._points(centred[:, self.flat.columns], centred[:, self.variables.n_flat : -1])
+        if absorber is not None and variance:
+            points.flat[:, 0] = np.sqrt(absorber.variance(rows.levels)) * centred[:, 0]
+        return points._replace(base=points.base - centred[:, -1])
 
     def coefficients(self, columns: np.ndarray) -> LinearFunctions:
         """The coefficients of the original columns at these positions."""
         picks = np.zeros((len(columns), len(self.variables.column_names)))
         picks[np.arange(len(columns)), columns] = 1.0
+        return self.combinations(picks)
+
+    def combinations(self, weights: np.ndarray) -> LinearFunctions:
+        """A linear combination of the original columns' coefficients for each row of `weights`."""
         # The intercept is the regression function at zero; a slope is a difference.
-        is_intercept = (columns == 0) & self.variables.has_intercept
-        picks[is_intercept] -= self.flat.centre[:-1]
-        points = self._points(picks[:, self.flat.columns], picks[:, self.variables.n_flat :])
-        return points._replace(base=points.base + is_intercept * self.flat.centre[-1])
+        intercepts = weights[:, 0] * self.variables.has_intercept
+        centred = weights - np.outer(intercepts, self.flat.centre[:-1])
+        points = self._points(centred[:, self.flat.columns], centred[:, self.variables.n_flat :])
+        return points._replace(base=points.base + intercepts * self.flat.centre[-1])
+
+    def _require_estimable(self, rows: CodedRows) -> None:
+        assert self.within.absorber is not None
+        (unknown,) = np.nonzero(~self.within.absorber.is_estimable(rows.levels))
+        unknown = unknown[~np.isnan(rows.exog[unknown]).any(axis=1)]
+        if len(unknown):
+            raise DataError(
+                f"Row {rows.index[unknown[:1]].tolist()[0]!r} cannot be predicted: it combines "
+                f"levels of {quoted(factor.name for factor in self.variables.absorbed)} that the "
+                "fitted rows do not connect, so the sum of their effects is unknown. Leave out "
+                "such rows."
+            )
 
     def _points(self, flat: np.ndarray, candidates: np.ndarray) -> LinearFunctions:
         flat = flat @ self._flat_inverse

@@ -7,11 +7,11 @@ from bayesvs.data.variables import Term, Variables
 from bayesvs.design.dependence import dependent_sets, independent_columns, triangular
 from bayesvs.design.design import Design, FlatBlock
 from bayesvs.design.orthogonalize import orthogonalized
+from bayesvs.design.within import Within
 from bayesvs.exceptions import DataError, DataWarning, FormulaError, quoted, warn
 
 # Of a column's uncentred norm. Sound polynomial designs come down to 6e-10.
 _ROUNDING = 1e-13
-_BLOCK_ROWS = 1024
 # Beyond this, or its inverse, sums of squares leave the range of floating point.
 _LARGEST = 1e150
 
@@ -20,8 +20,9 @@ def standardize(variables: Variables, orthogonalize: str | None = None) -> Desig
     """Weight the rows, project out the flat columns, and whiten each candidate term."""
     if not variables.terms:
         raise FormulaError("There are no candidate terms. Add one that is not in `always`.")
-    n, first = len(variables.endog), variables.n_flat
-    centre, factor, noise = _reduce(variables)
+    within, first = Within.of(variables), variables.n_flat
+    n = len(variables.endog) - (within.absorber.rank - 1 if within.absorber else 0)
+    centre, (factor, noise) = within.centre, _reduce(within)
     total_ss = float(factor[:, -1] @ factor[:, -1])
 
     flat = independent_columns(factor[:, :first] / noise[:first])
@@ -29,9 +30,9 @@ def standardize(variables: Variables, orthogonalize: str | None = None) -> Desig
         factor = triangular(np.hstack([factor[:, flat], factor[:, first:]]))
     k0 = len(flat)
     rest, noise = factor[k0:, k0:], noise[first:]
-    _refuse_hopeless(variables, flat, np.linalg.norm(rest[:, -1]) / noise[-1])
+    _refuse_hopeless(variables, n, flat, np.linalg.norm(rest[:, -1]) / noise[-1])
 
-    terms, columns, transform = _whiten(variables, rest[:, :-1], noise[:-1])
+    terms, columns, transform = _whiten(variables, n, rest[:, :-1], noise[:-1])
     positions = {term.name: position for position, term in enumerate(terms)}
     widths = [len(kept) for kept in columns]
     standard = np.column_stack([factor[:, k0:-1] @ transform, factor[:, -1]])
@@ -61,6 +62,7 @@ def standardize(variables: Variables, orthogonalize: str | None = None) -> Desig
         transform=transform,
         flat=FlatBlock(flat, centre, factor[:k0, :k0].copy(), standard[:k0]),
         total_ss=total_ss,
+        within=within,
     )
     return orthogonalized(design, orthogonalize) if orthogonalize else design
 
@@ -93,31 +95,22 @@ def warn_of_redundancy(design: Design) -> None:
         )
 
 
-def _reduce(variables: Variables) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The centre, the triangular factor and the rounding error of the weighted [exog, endog]."""
-    exog, endog = variables.exog, variables.endog
-    n, width = len(endog), exog.shape[1] + 1
-    weights = np.ones(n) if variables.weights is None else variables.weights
-    centre = np.zeros(width)
-    if variables.has_intercept:
-        # Centring first keeps a large mean from drowning the digits that vary.
-        centre[1:] = np.append(weights @ exog[:, 1:], weights @ endog) / weights.sum()
-    factor = np.empty((0, width))
-    step = max(_BLOCK_ROWS, 16 * width)
-    for start in range(0, n, step):
-        rows = slice(start, start + step)
-        stacked = np.empty((len(factor) + len(endog[rows]), width), order="F")
-        stacked[: len(factor)] = factor
-        block = stacked[len(factor) :]
-        np.subtract(exog[rows], centre[:-1], out=block[:, :-1])
-        np.subtract(endog[rows], centre[-1], out=block[:, -1])
-        if variables.weights is not None:
-            block *= np.sqrt(weights[rows])[:, None]
-        factor = triangular(stacked)
-    taken_out = np.abs(centre) * np.sqrt(weights.sum())
+def _reduce(within: Within) -> tuple[np.ndarray, np.ndarray]:
+    """The triangular factor of the rows, and each column's rounding error."""
+    variables, n = within.variables, len(within.variables.endog)
+    factor = np.empty((0, len(within.centre)))
+    for _, block in within.blocks():
+        factor = triangular(np.vstack([factor, block]))
+    root_weight = np.sqrt(n if variables.weights is None else variables.weights.sum())
+    taken_out, absorbed = np.abs(within.centre) * root_weight, np.zeros(len(within.centre))
+    accuracy = 0.0
+    if within.absorber and within.effects:
+        factor[0, 1:], accuracy = 0.0, within.absorber.accuracy
+        absorbed[1:] = sum(np.abs(e).max(axis=1) for e in within.effects.by_factor) * root_weight
     _refuse_extreme_units(variables, np.maximum(np.abs(factor).max(axis=0), taken_out))
-    norms = np.hypot(np.linalg.norm(factor, axis=0), taken_out)
-    return centre, factor, _ROUNDING * max(1.0, np.sqrt(n) / 30) * np.where(norms > 0, norms, 1.0)
+    norms = np.hypot(np.linalg.norm(factor, axis=0), taken_out) + absorbed
+    rounding = _ROUNDING * max(1.0, np.sqrt(n) / 30) * np.where(norms > 0, norms, 1.0)
+    return factor, rounding + accuracy * absorbed
 
 
 def _refuse_extreme_units(variables: Variables, sizes: np.ndarray) -> None:
@@ -130,14 +123,13 @@ def _refuse_extreme_units(variables: Variables, sizes: np.ndarray) -> None:
         )
 
 
-def _refuse_hopeless(variables: Variables, flat: np.ndarray, response_left: float) -> None:
-    n = len(variables.endog)
+def _refuse_hopeless(variables: Variables, n: int, flat: np.ndarray, response_left: float) -> None:
     if n - len(flat) < 3:
         raise DataError(
             f"{n} usable rows are too few: with {len(flat)} columns in every model, at least "
             f"{len(flat) + 3} are needed. Add rows, or take terms out of `always`."
         )
-    if response_left <= 1:
+    if response_left <= 1 and variables.family is None:
         raise DataError(
             f"The response {variables.response!r} is an exact linear function of "
             f"{quoted(term.name for term in variables.flat_terms)}, which every model holds, so "
@@ -151,10 +143,10 @@ def _refuse_hopeless(variables: Variables, flat: np.ndarray, response_left: floa
 
 
 def _whiten(
-    variables: Variables, factor: np.ndarray, noise: np.ndarray
+    variables: Variables, n: int, factor: np.ndarray, noise: np.ndarray
 ) -> tuple[list[Term], list[np.ndarray], sparse.csr_array]:
     """The terms that add something, the columns that each keeps, and the map from them."""
-    first, root_n = variables.n_flat, np.sqrt(len(variables.endog))
+    first, root_n = variables.n_flat, np.sqrt(n)
     norms = np.linalg.norm(factor, axis=0)
     own = {t.name: np.arange(t.columns.start, t.columns.stop) - first for t in variables.terms}
     terms, columns, rows, targets, values = [], [], [], [], []

@@ -5,16 +5,17 @@ import numpy as np
 from bayesvs.design.dependence import independent_columns, triangular
 from bayesvs.design.design import Design
 from bayesvs.design.regression import Regression
+from bayesvs.design.within import response_of
 from bayesvs.linear.least_squares import LeastSquaresFits, residual_sums
 from bayesvs.search import bits
 from bayesvs.search.mixture import Components, Mixture
 
 
 def goodness(design: Design, models: np.ndarray) -> dict[str, np.ndarray]:
-    """Each model's measures of fit."""
-    n, weights = design.nobs, design.variables.weights
+    """Each model's measures of fit. AIC and BIC count absorbed effects; R-squared is within them."""
+    n, weights = design.n_rows, design.variables.weights
     rss = residual_sums(design, models)
-    parameters = bits.totals(models, design.widths) + design.n_flat
+    parameters = bits.totals(models, design.widths) + n - design.dof
     deviance = n * (np.log(2 * np.pi / n * np.maximum(rss, 1e-300)) + 1)
     deviance -= 0.0 if weights is None else np.log(weights).sum()
     explained = 1 - rss / _total_ss(design)
@@ -35,8 +36,9 @@ def _total_ss(design: Design) -> float:
     basis = np.linalg.qr(flat)[0]
     if not np.allclose(basis @ basis.sum(axis=0), 1, rtol=0, atol=1e-9):
         return design.total_ss
-    weights = np.ones(design.nobs) if variables.weights is None else variables.weights
-    return float(weights @ (variables.endog - np.average(variables.endog, weights=weights)) ** 2)
+    response = response_of(variables)
+    weights = np.ones(design.n_rows) if variables.weights is None else variables.weights
+    return float(weights @ (response - np.average(response, weights=weights)) ** 2)
 
 
 def full_model(design: Regression) -> Mixture | None:
