@@ -2,19 +2,19 @@
 
 import os
 import sys
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from bayesvs.arguments import check_choice, check_count
 
 Result = TypeVar("Result")
 _PATIENCE_SECONDS = 2.0
+_THREAD_LIMITS = "OMP_NUM_THREADS", "NUMBA_NUM_THREADS"
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,18 @@ class Workers:
 
     @property
     def threads(self) -> int:
+        """`n_jobs`, or the cores that this process may use, a container's quota included.
+
+        The default also heeds the limits on threads that joblib and schedulers set for workers.
+        """
         if self.n_jobs is not None and self.n_jobs > 0:
-            return self.n_jobs
-        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+            return int(self.n_jobs)
+        from joblib import cpu_count
+
+        names = _THREAD_LIMITS if self.n_jobs is None else ()
+        # OpenMP takes a list, with a number for each level of nesting.
+        limits = [os.environ.get(name, "").partition(",")[0].strip() for name in names]
+        return min([cpu_count(), *(int(text) for text in limits if text.isdecimal() and int(text))])
 
     def map(self, function: Callable[..., Result], tasks: Iterable[tuple]) -> Iterator[Result]:
         """Call the function with each tuple of arguments, keeping only a few in flight."""
@@ -46,7 +55,7 @@ class Workers:
         head = list(islice(tasks, 2))
         if self.executor is not None:
             yield from _in_order(self.executor, function, chain(head, tasks), 64 * self.threads)
-        elif self.threads == 1 or len(head) < 2:
+        elif len(head) < 2 or self.threads == 1:
             yield from (function(*task) for task in chain(head, tasks))
         else:
             with ThreadPoolExecutor(self.threads) as pool:
@@ -56,29 +65,19 @@ class Workers:
     def bar(self, label: str) -> Iterator[Callable[[float], None]]:
         """A function to call with the share of the work that is done."""
         interactive = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        wanted = interactive if self.progress is None else self.progress
-        due = time.monotonic() + (0 if self.progress else _PATIENCE_SECONDS)
-        shown: Any = None
+        if not (interactive if self.progress is None else self.progress):
+            yield lambda share: None  # Even a disabled tqdm would start a thread.
+            return
+        from tqdm import tqdm
 
-        def report(share: float) -> None:
-            nonlocal shown
-            done = int(1000 * min(share, 1))
-            if shown is None and wanted and time.monotonic() >= due:
-                from tqdm import tqdm
+        layout, delay = "{l_bar}{bar}| {remaining} left", 0 if self.progress else _PATIENCE_SECONDS
+        with tqdm(total=1000, desc=label, bar_format=layout, delay=delay) as shown:
 
-                layout = "{l_bar}{bar}| {remaining} left"
-                shown = tqdm(total=1000, initial=done, desc=label, bar_format=layout)
-            if shown is not None:
-                shown.update(max(done - shown.n, 0))
+            def report(share: float) -> None:
+                shown.update(max(int(1000 * min(share, 1)) - shown.n, 0))
 
-        try:
-            report(0.0)
             yield report
-            if shown is not None:
-                report(1.0)
-        finally:
-            if shown is not None:
-                shown.close()
+            report(1.0)
 
 
 def _in_order(

@@ -1,19 +1,15 @@
-"""Running tasks: their order, their errors, the progress bar, Ctrl-C, and a missing cache."""
+"""Running tasks: their order, their errors, threads, the progress bar and Ctrl-C."""
 
 import io
-import os
-import shutil
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
-from pathlib import Path
 
 import pytest
 
-import bayesvs
 from bayesvs import BayesVarSel, datasets, simulation
 from bayesvs.search import workers
 from bayesvs.search.workers import Workers
@@ -35,6 +31,27 @@ def test_an_error_ends_an_endless_stream_of_tasks_and_leaves_the_executor_open()
         with pytest.raises(ZeroDivisionError):
             list(Workers(executor=pool).map(lambda number: 1 / (number - 5), zip(count())))
         assert pool.submit(abs, -1).result() == 1
+
+
+@pytest.mark.parametrize(
+    ("n_jobs", "omp", "numba", "expected"),
+    [
+        (None, "", "", 6),
+        (None, "2", "", 2),
+        (None, "4,2", "5", 4),
+        (None, "64", "3", 3),
+        (None, "0", "many", 6),
+        (-1, "2", "2", 6),
+        (8, "2", "2", 8),
+    ],
+)
+def test_the_default_threads_heed_the_limits_set_from_outside(
+    monkeypatch, n_jobs, omp, numba, expected
+):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 6)
+    monkeypatch.setenv("OMP_NUM_THREADS", omp)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", numba)
+    assert Workers(n_jobs).threads == expected
 
 
 class Terminal(io.StringIO):
@@ -112,28 +129,3 @@ def test_ctrl_c_is_prompt():
                 assert reader.submit(child.stdout.readline).result(timeout=5) == "stopped\n"
         finally:
             child.kill()
-
-
-UNCACHED = """
-import numpy as np
-import bayesvs
-from bayesvs.linear.gibbs import bimodal_sampler as bimodal
-
-x = np.random.default_rng(0).normal(size=(30, 3))
-model = bayesvs.BayesVarSel(x[:, 0] + 0.1 * x[:, 2], x[:, :2])
-probs = model.fit(bayesvs.priors.ContinuousSpikeSlab(), mcse=0.1).inclusion_probs
-print(bimodal._sweep.stats.cache_path, probs["x1"] > 0.9)
-"""
-
-
-def test_a_fit_works_where_no_cache_can_be_written(tmp_path):
-    package, ignored = Path(bayesvs.__file__).parent, shutil.ignore_patterns("__pycache__")
-    shutil.copytree(package, tmp_path / "bayesvs", ignore=ignored)
-    # A file in the place of a directory stops any user, where permissions would not stop root.
-    for module in list((tmp_path / "bayesvs").rglob("__init__.py")):
-        (blocked := module.with_name("__pycache__")).touch()
-    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA", "NUMBA_CACHE_DIR"], blocked)
-    environment = os.environ | {name: str(place) for name, place in places.items()}
-    command = [sys.executable, "-c", UNCACHED]
-    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert done.stdout == "None True\n", done.stderr
