@@ -80,7 +80,7 @@ class LinearEvidence:
         for fits in fit_models(design, sample.models, self.ridge):
             q = self.share(fits.rss)
             factors, probs = self.prior.shrinkage(design, fits.k, q)
-            owner, node, weights = _spread(sample.weights[fits.rows], probs, points)
+            owner, node, weights = spread_over_shrinkage(sample.weights[fits.rows], probs, points)
             s = np.broadcast_to(factors, (len(q), probs.shape[1]))[owner, node]
             dof = self.prior.posterior_dof(design, np.full(len(s), fits.k))
             scale = design.null_rss * (1 - s + s * q[owner]) / dof + (self.known_variance or 0.0)
@@ -114,7 +114,7 @@ class LinearEvidence:
         return np.clip(rss / self.design.null_rss, MIN_Q, 1.0)
 
 
-def _spread(
+def spread_over_shrinkage(
     weights: np.ndarray, probs: np.ndarray, points: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Split each model's weight over its shrinkage values: the model, value and weight of each.

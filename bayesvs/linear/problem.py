@@ -12,7 +12,7 @@ from bayesvs.linear.collapsed.sampler import sample_models
 from bayesvs.linear.enumeration.engine import N_TOP, cost_per_model, enumerate_models
 from bayesvs.linear.enumeration.model_by_model import MAX_ENUMERATED_COLUMNS
 from bayesvs.linear.evidence import LinearEvidence
-from bayesvs.linear.gibbs.problem import GibbsProblem
+from bayesvs.linear.gibbs.problem import pilot_posterior
 from bayesvs.linear.subsets.model_search import SubsetSearch
 from bayesvs.priors.base import MarginalPrior, PilotFit, Prior
 from bayesvs.search import bits
@@ -48,10 +48,7 @@ class LinearProblem(Problem):
 
         def pilot(prior: Prior) -> PilotFit:
             if not isinstance(prior, MarginalPrior):
-                weights = prior.default_model_prior().log_weights(self.design)
-                posterior = GibbsProblem(self.design, prior, weights).solve(
-                    "auto", stopping, workers
-                )
+                posterior = pilot_posterior(self.regression, prior, stopping, workers)
                 runs.append(posterior.run)
                 return PilotFit(hypervariances=posterior.hypervariances)
             trial = replace(self, prior=prior)

@@ -30,10 +30,10 @@ class ModelSpace:
 
     @classmethod
     def unweighted(
-        cls, structure: TermStructure, max_columns: int, max_size: int | None
+        cls, structure: TermStructure, max_columns: float, max_size: int | None
     ) -> "ModelSpace":
         """What the terms and the limits allow, with every model equally likely."""
-        count, max_columns = len(structure.terms), min(max_columns, structure.n_columns)
+        count, max_columns = len(structure.terms), int(min(max_columns, structure.n_columns))
         fitting = int(np.searchsorted(np.cumsum(np.sort(structure.widths)), max_columns, "right"))
         max_terms = fitting if max_size is None else min(fitting, int(max_size))
         zeros = np.zeros(count + 1)
@@ -52,7 +52,7 @@ class ModelSpace:
             for term, parents in enumerate(self.structure.parents):
                 if parents and fixed[list(parents)].min() < 0 and term not in required:
                     fixed[term] = -1
-        sizes = np.flatnonzero(weights.by_size[: self.max_terms + 1] > -np.inf)
+        sizes = replace(self, log_size=weights.by_size).possible_sizes
         if not len(sizes):
             raise ValueError(
                 f"model_prior gives probability only to models above {self.max_terms} terms, "
@@ -97,6 +97,11 @@ class ModelSpace:
     def smallest(self) -> list[int]:
         """The terms that every model holds."""
         return self.grow(np.flatnonzero(self.fixed > 0))
+
+    @cached_property
+    def possible_sizes(self) -> np.ndarray:
+        """The numbers of terms that the limit and the model prior's weights by size allow."""
+        return np.flatnonzero(self.log_size[: self.max_terms + 1] > -np.inf)
 
     @cached_property
     def is_limited(self) -> bool:

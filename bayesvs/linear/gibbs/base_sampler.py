@@ -12,9 +12,8 @@ import numpy as np
 from scipy import special
 
 from bayesvs.design.dependence import triangular
-from bayesvs.design.design import Design
+from bayesvs.design.regression import Regression
 from bayesvs.exceptions import DataError
-from bayesvs.linear.collapsed.starts import random_model
 from bayesvs.linear.least_squares import LeastSquaresFits
 from bayesvs.search import bits
 from bayesvs.search.chains import (
@@ -27,6 +26,7 @@ from bayesvs.search.chains import (
 )
 from bayesvs.search.mixture import Components, Mixture
 from bayesvs.search.posterior import Posterior, Sample
+from bayesvs.search.random_models import random_model
 from bayesvs.search.space import ModelSpace
 from bayesvs.search.workers import Workers
 
@@ -42,14 +42,14 @@ class GibbsSampler(ABC):
     #: The variances to start from, which the chains take in turn.
     first_states: list[np.ndarray]
 
-    def __init__(self, prior: Any, design: Design, space: ModelSpace) -> None:
+    def __init__(self, prior: Any, design: Regression, space: ModelSpace) -> None:
         self.prior, self.space, self.design = prior, space, design
         if self.design.n_columns > MAX_GIBBS_COLUMNS:
             raise DataError(
                 f"{type(prior).__name__} takes at most {MAX_GIBBS_COLUMNS} candidate columns, not "
                 f"{self.design.n_columns}: a sweep factors them all. Use the default prior."
             )
-        possible = np.flatnonzero(space.log_size[: space.max_terms + 1] > -np.inf)
+        possible = space.possible_sizes
         if len(possible) <= np.ptp(possible):
             raise ValueError(
                 f"model_prior skips a model size, and the sampler for {type(prior).__name__} "

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesvs.compiled.jit import helper, kernel
 from bayesvs.compiled.linear_algebra import cholesky, residual_sum
-from bayesvs.design.design import Design
+from bayesvs.design.regression import Regression
 from bayesvs.linear.gibbs.base_sampler import GibbsSampler, Record
 from bayesvs.linear.gibbs.recording import keep_draw
 from bayesvs.priors.continuous import ContinuousSpikeSlab
@@ -161,7 +161,7 @@ def _run(
 class BimodalSampler(GibbsSampler):
     run = staticmethod(_run)
 
-    def __init__(self, prior: ContinuousSpikeSlab, design: Design, space: ModelSpace) -> None:
+    def __init__(self, prior: ContinuousSpikeSlab, design: Regression, space: ModelSpace) -> None:
         super().__init__(prior, design, space)
         # Rescaled, y sqrt(n)/s has the variance n sigma^2. The kernel sees it over sqrt(n).
         self.beta_unit = prior.hypervariance_unit(design)

@@ -6,12 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from bayesvs.design.regression import Regression
 from bayesvs.linear import classical
 from bayesvs.linear.gibbs.base_sampler import GibbsSampler
 from bayesvs.linear.gibbs.bimodal_sampler import BimodalSampler
 from bayesvs.linear.gibbs.ssvs_sampler import SSVSSampler
 from bayesvs.linear.subsets.model_search import SubsetSearch
-from bayesvs.priors import SSVS, ContinuousSpikeSlab
+from bayesvs.priors import SSVS, ContinuousSpikeSlab, Prior
 from bayesvs.search import bits
 from bayesvs.search.chains import Stopping
 from bayesvs.search.mixture import Mixture, affordable_components
@@ -24,17 +25,29 @@ from bayesvs.search.workers import Workers
 SAMPLERS: dict[type, type[GibbsSampler]] = {ContinuousSpikeSlab: BimodalSampler, SSVS: SSVSSampler}
 
 
+def _sampler(prior: Prior, design: Regression, space: ModelSpace) -> GibbsSampler:
+    kind = next(SAMPLERS[base] for base in type(prior).__mro__ if base in SAMPLERS)
+    return kind(prior, design, space)
+
+
+def pilot_posterior(
+    design: Regression, prior: Prior, stopping: Stopping, workers: Workers
+) -> Posterior:
+    """The posterior under the prior's own model prior, for another prior to tune itself on."""
+    allowed = ModelSpace.unweighted(design, design.dof - prior.spare_dof, None)
+    space = allowed.weighted(prior.default_model_prior().log_weights(design))
+    posterior = _sampler(prior, design, space).posterior(stopping, workers)
+    warn_if_unconverged(posterior, design)
+    return posterior
+
+
 @dataclass(frozen=True, eq=False)
 class GibbsProblem(Problem):
     """A model's probability is its share of the draws."""
 
     @cached_property
     def sampler(self) -> GibbsSampler:
-        return self._sampler_on(self.space)
-
-    def _sampler_on(self, space: ModelSpace) -> GibbsSampler:
-        kind = next(SAMPLERS[base] for base in type(self.prior).__mro__ if base in SAMPLERS)
-        return kind(self.prior, self.design, space)
+        return _sampler(self.prior, self.design, self.space)
 
     def tuned(self, method: str, stopping: Stopping, workers: Workers) -> Self:
         return replace(self, prior=self.prior.tabulated(self.design))
@@ -69,7 +82,8 @@ class GibbsProblem(Problem):
         return self.sampler.mixture(sample.thinned(max(count, 1)))
 
     def conditional(self, model: np.ndarray, seed: int) -> Mixture:
-        sampler = self._sampler_on(self.allowed.only(bits.members(model[None])[1]))
+        space = self.allowed.only(bits.members(model[None])[1])
+        sampler = _sampler(self.prior, self.design, space)
         draws = sampler.single_chain(sampler.first_batch, 64 * sampler.first_batch, seed)
         weights = np.full(len(draws.models), 1 / len(draws.models))
         return self.mixture(Sample(draws.models, weights, draws.states), len(weights))
