@@ -1,12 +1,15 @@
 """The text of table cells: numbers, and lists of names that may wrap."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Self
 
 NUMBER_WIDTH = 10  # of -1.234e-09
 MOST_NAMES = 60
+INDENT = "  "
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 class Wrapping(str):
@@ -21,19 +24,18 @@ class Wrapping(str):
         text.pieces = pieces
         return text
 
-    def lines(self, width: int) -> list[str]:
-        lines = self.pieces[:1] or [""]
-        for piece in self.pieces[1:]:
-            longer = f"{lines[-1]} {piece}"
-            if display_width(longer) <= width:
-                lines[-1] = longer
-            else:
-                lines.append(piece)
-        return lines
+
+def pieces_of(cell: str) -> list[str]:
+    return cell.pieces if isinstance(cell, Wrapping) else [cell]
 
 
-class Spanning(Wrapping):
-    """Wrapping text that also takes up the rest of its row."""
+def wrap(cell: str, width: float) -> list[str]:
+    first, *rest = pieces_of(cell)
+    lines = [first]
+    for piece in rest:
+        longer = f"{lines[-1]} {piece}"
+        lines[-1:] = [longer] if display_width(longer) <= width else [lines[-1], piece]
+    return lines
 
 
 def printable(text: str) -> str:
@@ -53,8 +55,7 @@ def display_width(text: str) -> int:
 
 def least_width(cell: str) -> int:
     """The width of a cell that wraps wherever it can."""
-    pieces = cell.pieces if isinstance(cell, Wrapping) else [cell]
-    return max(map(display_width, pieces), default=0)
+    return max(map(display_width, pieces_of(cell)))
 
 
 def words(text: object) -> Wrapping:

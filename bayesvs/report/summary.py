@@ -10,12 +10,19 @@ import pandas as pd
 from statsmodels.iolib.summary import Summary
 
 from bayesvs.report import cells
-from bayesvs.report.cells import Spanning, display_width, fixed, least_width, name_list, words
+from bayesvs.report.cells import (
+    INDENT,
+    Wrapping,
+    display_width,
+    fixed,
+    least_width,
+    name_list,
+    words,
+)
 from bayesvs.report.content import FitContent
-from bayesvs.report.document import Document
-from bayesvs.report.layout import MOST_WIDTH, USUAL_WIDTH
-from bayesvs.report.text_table import INDENT, TextTable
+from bayesvs.report.tables import USUAL_WIDTH, Document, TextTable
 
+_MOST_WIDTH = 80
 _MOST_TERMS = 70
 _TERMS_SHOWN_OF_MANY = 30
 _MOST_COLUMNS = {"always": 4, "candidate": 30}
@@ -98,9 +105,9 @@ def _facts_table(title: str, facts: dict[str, str], long_facts: dict[str, str]) 
     short = [[f"{k}:", v] for k, v in facts.items() if display_width(v) <= room]
     long = {k: v for k, v in facts.items() if display_width(v) > room} | long_facts
     half = (len(short) + 1) // 2
-    rows = [left + (short[half + i :] or [[]])[0] for i, left in enumerate(short[:half])]
-    rows += [[f"{label}:", Spanning.of(value.split(" "))] for label, value in long.items()]
-    return TextTable(None, rows or [[""]], "lrlr", stretching=(1, 3), title=title)
+    rows = [left + (short[half + i :] or [["", ""]])[0] for i, left in enumerate(short[:half])]
+    rows += [[f"{label}:", words(value)] for label, value in long.items()]
+    return TextTable(None, rows or [[""] * 4], "lrlr", stretching=(1, 3), title=title)
 
 
 def _terms_to_show(columns: list[_Column]) -> tuple[list[list[_Column]], list[str]]:
@@ -145,7 +152,7 @@ def _estimates(mean: float, sd: float, lower: float, upper: float, width: int) -
 def _coefficient_table(terms: list[list[_Column]], alpha: float) -> TextTable:
     # Short names leave room for more digits. The sd and the probabilities take 29 characters.
     longest = max((display_width(c.name) + 2 for term in terms for c in term), default=0)
-    width = max(cells.NUMBER_WIDTH, (MOST_WIDTH - longest - 29) // 3 - 1)
+    width = max(cells.NUMBER_WIDTH, (_MOST_WIDTH - longest - 29) // 3 - 1)
 
     def estimates(c: _Column) -> list[str]:
         return [*_estimates(c.mean, c.sd, c.ci_lower, c.ci_upper, width), _plain(c.sign_prob)]
@@ -156,10 +163,9 @@ def _coefficient_table(terms: list[list[_Column]], alpha: float) -> TextTable:
         probs = [fixed(first.prior_prob), fixed(first.inclusion_prob)]
         if _is_folded(term):
             always = "in every model, " if first.role == "always" else ""
-            remark = Spanning.of([f"({always}{len(term):,} columns)"])
-            rows.append([str(first.term), *probs, remark])
+            rows.append([str(first.term), *probs, f"({always}{len(term):,} columns)"])
         elif len(term) > 1 and first.role == "candidate":
-            rows.append([str(first.term), *probs])
+            rows.append([str(first.term), *probs, *[""] * 5])
             rows += [[INDENT + column.name, "", "", *estimates(column)] for column in term]
         else:
             rows += [[column.name, *probs, *estimates(column)] for column in term]
@@ -207,7 +213,7 @@ def _top_table(top: pd.DataFrame) -> TextTable:
     shared = [term for term in models[0][1] if all(term in model[1] for model in models)]
     rows: list[list[str]] = []
     if len(models) > 1 and len(shared) >= _LEAST_SHARED_TERMS:
-        rows.append(["", Spanning.of(["Each has", *name_list(shared).pieces, "and:"])])
+        rows.append(["", Wrapping.of(["Each has", *name_list(shared).pieces, "and:"])])
     else:
         shared = []
     for rank, (_, terms, size, prob, log_bayes_factor, rsquared) in enumerate(models, 1):
@@ -228,7 +234,7 @@ def _cell(value: Any) -> str:
 
 def _labelled_tables(frame: pd.DataFrame) -> list[TextTable]:
     stubs = ["" if frame.index.name is None else str(frame.index.name), *map(str, frame.index)]
-    room = MOST_WIDTH - max(map(display_width, stubs))
+    room = _MOST_WIDTH - max(map(display_width, stubs))
     groups: list[list[tuple[list[str], str]]] = [[]]
     used = 0
     for label, series in frame.items():

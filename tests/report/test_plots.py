@@ -8,7 +8,7 @@ from matplotlib.colors import to_hex
 from matplotlib.text import Text
 
 from bayesvs.report import plots
-from bayesvs.report.axes import BLUE, GREY, ORANGE
+from bayesvs.report.plots.axes import BLUE, GREY, ORANGE
 
 # Not valid mathtext, and hidden from a legend unless care is taken.
 AWKWARD = r"_price in $\US_^$ at constant exchange rates"

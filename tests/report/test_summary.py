@@ -203,7 +203,6 @@ def test_names_stay_text_in_html(awkward):
         tags = set(re.findall(r"<(\w+)", page))
         assert tags == {"div", "table", "caption", "tr", "th", "td", "p", "br"}
         assert all(name in html.unescape(page) for name in AWKWARD[:-1])
-        assert "<b>" not in summary.tables[1].as_html(header_align="l")
 
 
 def test_names_stay_text_in_csv(awkward):

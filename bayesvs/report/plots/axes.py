@@ -22,6 +22,9 @@ FONT_SIZE = 9
 ROW_INCHES = 0.19
 # Names are text, even with dollar signs in them.
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
+INCLUSION = "Posterior inclusion probability"
+
+Entries = list[tuple[Artist, object]]
 
 
 def axes_or_new(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
@@ -67,10 +70,10 @@ def label_terms(ax: Axes, which: str, terms: pd.Index) -> None:
     axis.set_tick_params(length=0)
 
 
-def most_probable(probs: pd.Series) -> tuple[pd.Index, str]:
+def most_probable(probs: pd.Series, kind: str = "terms") -> tuple[pd.Index, str]:
     """The terms to draw, most probable first, and a line for a label if some are left out."""
     terms = probs.sort_values(ascending=False, kind="stable").index[:MOST_TERMS]
-    remark = f"\nThe {len(terms)} most probable of {len(probs):,} terms are shown"
+    remark = f"\nThe {len(terms)} most probable of {len(probs):,} {kind} are shown"
     return terms, remark if len(terms) < len(probs) else ""
 
 

@@ -1,0 +1,103 @@
+"""Keep users' names plain text in LaTeX, and within the page. It needs no package but booktabs."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from bayesvs.report.cells import INDENT, NUMBER
+
+COMPACT = r"\footnotesize\setlength{\tabcolsep}{3pt}"
+# Widths are in digits of that type. An article's line holds this many at 10, 11 and 12 points.
+LINE_WIDTH, GAP = 77, 1.5
+_WIDTHS = {
+    **dict.fromkeys("0123456789acegosz/*", 1.0),
+    **dict.fromkeys("bdhknpquvxy_", 1.12),
+    **dict.fromkeys("ftrI()", 0.8),
+    **dict.fromkeys("ijl.,:;[]!' ", 0.62),
+    **dict.fromkeys("mMW%", 2.0),
+}
+_FRAGMENT = re.compile(r"[^ (:_\[]{1,16}[ (:_\[]?|.")
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+
+
+def _greek_letter(name: str) -> str:
+    case = "SMALL" if name.islower() else "CAPITAL"
+    return unicodedata.lookup(f"GREEK {case} LETTER {name.upper().replace('LAMBDA', 'LAMDA')}")
+
+
+_LATEX = {
+    **{char: "\\" + char for char in "#$%&_{}"},
+    **{_greek_letter(name): f"$\\{name}$" for name in _GREEK.split()},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": "{}`",
+    "²": "$^2$",
+    "³": "$^3$",
+    "°": r"$^\circ$",
+    "\N{MICRO SIGN}": r"$\mu$",
+    "\N{MULTIPLICATION SIGN}": r"$\times$",
+    "\N{EN DASH}": "--",
+    "\N{EM DASH}": "---",
+}
+# What pdflatex can set with no font package: most Latin letters, and a few signs.
+_NEEDS_FONT_PACKAGE = "ÐðÞþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų"
+_NATIVE = {*map(chr, [*range(0x20, 0x7F), *range(0xC0, 0x17F)]), *"£€§"} - {*_NEEDS_FONT_PACKAGE}
+
+
+def _character(char: str) -> str:
+    if char in _LATEX:
+        return _LATEX[char]
+    if char in _NATIVE:
+        return char
+    # XeLaTeX and LuaLaTeX get the character. It would stop pdflatex, which gets a stand-in.
+    base = unicodedata.normalize("NFD", char)[0]
+    stand_in = base if base.isascii() and base.isalpha() else f"(U+{ord(char):04X})"
+    return rf"\ifdefined\Umathcode {char}\else {stand_in}\fi{{}}"
+
+
+def escape(text: str) -> str:
+    if NUMBER.fullmatch(text):
+        return "$-$" + text[1:] if text[0] == "-" else text
+    escaped = "".join(map(_character, unicodedata.normalize("NFC", text)))
+    # Braces stop two hyphens from joining into a dash.
+    escaped = escaped.replace("-", "-{}") if "--" in text else escaped
+    # After a line break, a bracket or a star would be read as its argument.
+    return "{}" + escaped if escaped.startswith(("[", "*")) else escaped
+
+
+def width(text: str) -> float:
+    """A little more than the text takes in Computer Modern."""
+    return sum(_WIDTHS.get(c, 1.56 if c in _NATIVE or c in _LATEX else 9) for c in text)
+
+
+def least_width(text: str) -> float:
+    return max(map(width, _FRAGMENT.findall(text)), default=0)
+
+
+def cell(text: str, room: float, align: str) -> str:
+    """A cell, which becomes a paragraph if it is wider than `room`."""
+    indent, words = r"\enspace " * text.startswith(INDENT), text.strip()
+    if width(text) <= room:
+        return indent + escape(words)
+    broken = (
+        r"\allowbreak{}".join(map(escape, _FRAGMENT.findall(word)))
+        if width(INDENT + word) > room
+        else escape(word)
+        for word in words.split(" ")
+    )
+    shape = {"l": "raggedright", "c": "centering", "r": "raggedleft"}[align]
+    box = rf"\parbox[t]{{{room / LINE_WIDTH:.3f}\linewidth}}"
+    return rf"{box}{{\{shape} {indent}{' '.join(broken)}\strut}}"
+
+
+def paragraphs(lines: Sequence[str]) -> list[str]:
+    return [r"{\footnotesize\raggedright", *(rf"{escape(line)}\par" for line in lines), "}"]
