@@ -3,13 +3,19 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bayesvs.arguments import check_choice, check_count, check_number, seed_from
 from bayesvs.design.design import Design
 from bayesvs.design.errors import Errors
-from bayesvs.priors import ModelPrior, Prior, Robust
+from bayesvs.exceptions import DataWarning, warn
+from bayesvs.linear.gibbs.problem import SAMPLERS
+from bayesvs.linear.robust.full_estimate import Estimators
+from bayesvs.priors import MarginalPrior, ModelPrior, Prior, Robust, Uniform
 from bayesvs.problems import make_problem
 from bayesvs.results.solution import Solution
 from bayesvs.search.chains import Stopping
+from bayesvs.search.problem import Problem
 from bayesvs.search.workers import Workers
 from bayesvs.treatment import control_probs, raised_prior
 
@@ -17,6 +23,8 @@ from bayesvs.treatment import control_probs, raised_prior
 class Settings(NamedTuple):
     """How to fit, whatever the data and the priors."""
 
+    cov_type: Any
+    cov_kwds: Any
     method: str
     max_size: int | None
     stopping: Stopping
@@ -25,6 +33,8 @@ class Settings(NamedTuple):
     @classmethod
     def checked(
         cls,
+        cov_type: Any = None,
+        cov_kwds: Any = None,
         method: str = "auto",
         max_size: int | None = None,
         mcse: float = 0.0025,
@@ -42,7 +52,9 @@ class Settings(NamedTuple):
         if max_sweeps is not None:
             check_count("max_sweeps", max_sweeps, 64)
         stopping = Stopping(float(mcse), seed_from(rng), max_sweeps)
-        return cls(method, max_size, stopping, Workers(n_jobs, executor, progress))
+        return cls(
+            cov_type, cov_kwds, method, max_size, stopping, Workers(n_jobs, executor, progress)
+        )
 
 
 def checked_priors(prior: Any, model_prior: Any) -> tuple[Prior, ModelPrior | None]:
@@ -52,6 +64,11 @@ def checked_priors(prior: Any, model_prior: Any) -> tuple[Prior, ModelPrior | No
         hint = " Pass it as model_prior." if isinstance(prior, ModelPrior) else ""
         hint = " Add the parentheses." if isinstance(prior, type) else hint
         raise TypeError(f"prior must be a prior such as priors.GPrior(), not {prior!r}.{hint}")
+    if not isinstance(prior, (MarginalPrior, *SAMPLERS)):
+        raise TypeError(
+            f"{type(prior).__name__} must subclass priors.MarginalPrior or priors.GMixture: "
+            "priors.Prior alone does not say how to weigh a model."
+        )
     if model_prior is not None and not isinstance(model_prior, ModelPrior):
         raise TypeError(f"model_prior must be one such as priors.Uniform(), not {model_prior!r}.")
     if model_prior is not None and prior.owns_model_prior:
@@ -62,28 +79,52 @@ def checked_priors(prior: Any, model_prior: Any) -> tuple[Prior, ModelPrior | No
 
 
 def fit_design(
-    design: Design, prior: Prior, model_prior: ModelPrior | None, settings: Settings
+    estimators: Estimators,
+    prior: Prior,
+    model_prior: ModelPrior | None,
+    errors: Errors,
+    settings: Settings,
 ) -> Solution:
     """Settle the model prior, let the prior tune itself, and run the engine."""
-    method, max_size, stopping, workers = settings
-    weights = (model_prior or prior.default_model_prior()).log_weights(design)
-    treatment_probs = None
+    design, (*_, method, max_size, stopping, workers) = estimators.design, settings
+    # Even odds at first: the real weights depend on what the problem counts as its rows.
+    even = Uniform().log_weights(design)
+    problem = make_problem(estimators, prior, even, errors, max_size)
+    weighed, treatment_probs = problem.regression, None
+    weights = (model_prior or prior.default_model_prior()).log_weights(weighed)
     if model_prior is None and design.variables.treatment is not None:
         # A prior that is stated in the response's units says nothing about the treatment.
         own = prior if prior.is_unit_free else Robust()
-        treatment_probs = control_probs(
-            design, lambda stage: fit_design(stage, own, None, settings).posterior.inclusion
-        )
-        model_prior = raised_prior(design, treatment_probs)
-        raised = model_prior.log_weights(design)
+
+        def inclusion(stage: Design) -> np.ndarray:
+            return fit_design(Estimators(stage), own, None, errors, settings).posterior.inclusion
+
+        treatment_probs = control_probs(design, inclusion)
+        model_prior = raised_prior(weighed, treatment_probs)
+        raised = model_prior.log_weights(weighed)
         weights = weights._replace(by_term=raised.by_term) if prior.owns_model_prior else raised
     elif model_prior is None and not prior.owns_model_prior:
         model_prior = prior.default_model_prior()
 
-    problem = make_problem(design, prior, weights, Errors(), max_size).tuned(
-        method, stopping, workers
-    )
+    problem = replace(problem, model_weights=weights).tuned(method, stopping, workers)
     posterior = problem.solve(method, stopping, workers)
     # An executor may be closed by the time that something is computed on first use.
     later = replace(workers, executor=None)
     return Solution(prior, model_prior, problem, posterior, later, treatment_probs)
+
+
+def warn_of_weak_evidence(problem: Problem) -> None:
+    """Tell the user where the treatment's interval rests on too little."""
+    treatment = problem.design.variables.treatment
+    if (f := problem.first_stage_f) is not None and f < 10:
+        warn(
+            f"The instruments are weak: the first-stage F is {f:.3g}, below 10. The estimate for "
+            f"{treatment!r} is then biased towards least squares, and its interval unreliable.",
+            DataWarning,
+        )
+    if (count := problem.effective_clusters) is not None and count < 4:
+        warn(
+            f"The effect of {treatment!r} rests on about {count:.1f} clusters, too few to estimate "
+            "its error well. Its interval has been widened for that.",
+            DataWarning,
+        )

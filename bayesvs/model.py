@@ -11,20 +11,22 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from bayesvs.arguments import check_choice, check_count, check_number
+from bayesvs.arguments import check_choice, check_count
 from bayesvs.data.from_arrays import read_arrays
 from bayesvs.data.from_formula import read_formula
 from bayesvs.data.roles import Roles
-from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
 from bayesvs.design.orthogonalize import METHODS
 from bayesvs.design.standardize import standardize, warn_of_redundancy
+from bayesvs.error_choice import chosen_errors
 from bayesvs.families import as_family
-from bayesvs.fitting import Settings, checked_priors, fit_design
+from bayesvs.fitting import Settings, checked_priors, fit_design, warn_of_weak_evidence
+from bayesvs.linear.robust.full_estimate import Estimators
 from bayesvs.priors import ModelPrior, Prior
 from bayesvs.results import saving
 from bayesvs.results.comparison import STANDARD_PRIORS, PriorComparison, PriorPath
 from bayesvs.results.cross_validation import cross_validate
+from bayesvs.results.folds import make_splits
 from bayesvs.results.results import BayesVarSelResults
 from bayesvs.results.solution import Solution
 
@@ -33,9 +35,9 @@ Priors = Prior | ModelPrior | tuple[Prior, ModelPrior]
 
 
 class BayesVarSel:
-    """Bayesian variable selection and model averaging for linear regression.
+    """Bayesian variable selection and model averaging for regression.
 
-    `from_formula` is the usual way in. It describes the arguments that both share.
+    `from_formula` is the usual way in.
 
     Parameters
     ----------
@@ -46,6 +48,10 @@ class BayesVarSel:
         by name or by position.
     intercept : bool
         Whether to add an intercept if `exog` has none.
+    always, treatment, weights, absorb, cluster, instruments, family, offset, exposure, dispersion
+        As in `from_formula`, with arrays or frames where that takes the names of other columns.
+    missing, orthogonalize
+        As in `from_formula`.
 
     Attributes
     ----------
@@ -135,6 +141,19 @@ class BayesVarSel:
             get a higher prior probability.
         weights : str or array_like, optional
             Precision weights, as in statsmodels' WLS.
+        absorb : str or list of str, optional
+            Fixed effects, which get no columns: ``"firm + year"`` or ``"state:year"``. The
+            formula ``"y ~ x | firm + year"`` says the same.
+        cluster : str, list of str or array_like, optional
+            One or two columns within which the errors may be correlated.
+        instruments : str or list of str, optional
+            Excluded instruments for `treatment`, which is then endogenous.
+        family : str or statsmodels family, optional
+            "logit", "probit", "poisson" or "negative_binomial". By default the model is linear.
+        offset, exposure : str or array_like, optional
+            Added to the linear predictor; an exposure after taking its log.
+        dispersion : float, optional
+            For Poisson, the variance over the mean. By default it is estimated.
         subset : array_like, optional
             The rows to use: a boolean mask, or index labels.
         missing : "drop" or "raise"
@@ -211,6 +230,8 @@ class BayesVarSel:
         prior: Prior | None = None,
         model_prior: ModelPrior | None = None,
         *,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
         method: Literal["auto", "enumerate", "mcmc"] = "auto",
         max_size: int | None = None,
         mcse: float = 0.0025,
@@ -228,6 +249,12 @@ class BayesVarSel:
             The prior on the coefficients; by default ``priors.Robust()``.
         model_prior : ModelPrior, optional
             The prior on the models; by default the one that goes with `prior`.
+        cov_type : str, optional
+            The errors: "nonrobust", "HC0" to "HC3", "cluster" or "HAC". They decide the inclusion
+            probabilities as well as the intervals. By default they are clustered if the model has
+            `cluster` or fixed effects, and otherwise independent.
+        cov_kwds : dict, optional
+            ``{"groups": one or two columns}`` for "cluster", or ``{"maxlags": lags}`` for "HAC".
         method : "auto", "enumerate" or "mcmc"
             "auto" is exact where that takes a few seconds, and samples beyond.
         max_size : int, optional
@@ -252,11 +279,22 @@ class BayesVarSel:
         >>> model.fit(priors.SpikeSlab("n", rescaled=False)).hpm.terms
         ('weight', 'abdomen')
         """
-        priors = checked_priors(prior, model_prior)
         settings = Settings.checked(
-            method, max_size, mcse, max_sweeps, rng, n_jobs, executor, progress
+            cov_type, cov_kwds, method, max_size, mcse, max_sweeps, rng, n_jobs, executor, progress
         )
-        return BayesVarSelResults(self, fit_design(self.design, *priors, settings))
+        return self._fit(Estimators(self.design), *checked_priors(prior, model_prior), settings)
+
+    def _fit(
+        self,
+        estimators: Estimators,
+        prior: Prior,
+        model_prior: ModelPrior | None,
+        settings: Settings,
+    ) -> BayesVarSelResults:
+        errors = chosen_errors(estimators, prior, settings.cov_type, settings.cov_kwds)
+        solution = fit_design(estimators, prior, model_prior, errors, settings)
+        warn_of_weak_evidence(solution.problem)
+        return BayesVarSelResults(self, solution)
 
     def _fit_each(
         self,
@@ -267,9 +305,9 @@ class BayesVarSel:
     ) -> Iterator[BayesVarSelResults]:
         """Fits that share one seed, made as they are asked for once every prior is checked."""
         pairs = [_as_pair(entry, prior, model_prior) for entry in entries]
-        settings = Settings.checked(**fit_options)
+        estimators, settings = Estimators(self.design), Settings.checked(**fit_options)
         for pair in pairs:
-            yield BayesVarSelResults(self, fit_design(self.design, *pair, settings))
+            yield self._fit(estimators, *pair, settings)
 
     def compare_priors(
         self, priors: Mapping[Any, Priors] | Iterable[Priors] | None = None, **fit_options: Any
@@ -332,19 +370,35 @@ class BayesVarSel:
         self,
         prior: Prior | None = None,
         model_prior: ModelPrior | None = None,
-        folds: int = 10,
+        folds: Any = 10,
         rng: Any = None,
+        *,
+        groups: Any = None,
         **fit_options: Any,
     ) -> pd.DataFrame:
-        """Compare the model average, the HPM, the median model and full OLS out of sample.
+        """Compare the model average, the HPM, the median model and the full model out of sample.
 
         The selection is done afresh in each fold.
+
+        Parameters
+        ----------
+        prior, model_prior, rng
+            As in `fit`.
+        folds : int, splitter or list
+            A number of random folds, which keep clusters whole; a scikit-learn splitter such as
+            ``TimeSeriesSplit()``; or pairs ``(train, test)`` of positions in the data.
+        groups : array_like, optional
+            Groups to keep whole, in place of the clusters.
+        **fit_options
+            For `fit`.
 
         Returns
         -------
         DataFrame
-            For "bma", "hpm", "median" and "full": the ``rmse``, the ``coverage`` of 95%
-            prediction intervals, and the mean ``log_score``. "full" is NaN if rows are too few.
+            For "bma", "hpm", "median" and "full": the mean ``log_score``. For the linear model it
+            follows the ``rmse`` and the ``coverage`` of 95% prediction intervals; for a binary
+            response, the ``brier`` score; and for counts, the ``rmse``. "full" is NaN if rows
+            are too few.
 
         Examples
         --------
@@ -353,23 +407,31 @@ class BayesVarSel:
         >>> list(model.cross_validate(folds=5, rng=0))
         ['rmse', 'coverage', 'log_score']
         """
-        check_count("folds", folds, 2)
-        check_number("folds", folds, 2, self.design.nobs, closed=True)
         priors = checked_priors(prior, model_prior)
         settings = Settings.checked(rng=rng, **fit_options)
         quiet = settings._replace(workers=replace(settings.workers, progress=False))
 
-        def fit_to(variables: Variables) -> Solution:
-            return fit_design(standardize(variables, self.design.orthogonalize), *priors, quiet)
+        errors = chosen_errors(
+            Estimators(self.design), priors[0], settings.cov_type, settings.cov_kwds
+        )
 
-        seed = settings.stopping.seed
-        return cross_validate(self.design.variables, fit_to, folds, seed, settings.workers)
+        def fit_to(design: Design, rows: np.ndarray) -> Solution:
+            return fit_design(Estimators(design), *priors, errors.take(rows), quiet)
+
+        variables = self.design.variables
+        whole = errors.clusters if groups is None else variables.groupings(groups, "groups")
+        splits = make_splits(variables, folds, next(iter(whole), None), settings.stopping.seed)
+        return cross_validate(self.design, fit_to, splits, settings.workers)
 
 
 def load(path: str | PathLike) -> BayesVarSelResults:
     """Open results that `BayesVarSelResults.save` wrote, in this version or an earlier one.
 
     Predicting from new data evaluates the saved formula, so open only files that you trust.
+
+    Parameters
+    ----------
+    path : str or path-like
 
     Examples
     --------

@@ -1,15 +1,18 @@
 """Which kind of problem a fit is. A new kind is registered here."""
 
-from bayesvs.design.design import Design
+from typing import Any
+
 from bayesvs.design.errors import Errors
 from bayesvs.linear.gibbs.problem import GibbsProblem
 from bayesvs.linear.problem import LinearProblem
+from bayesvs.linear.robust.full_estimate import Estimators
+from bayesvs.linear.robust.problem import RobustProblem
 from bayesvs.priors import MarginalPrior, ModelWeights, Prior
 from bayesvs.search.problem import Problem
 
 
 def make_problem(
-    design: Design,
+    estimators: Estimators,
     prior: Prior,
     weights: ModelWeights,
     errors: Errors,
@@ -17,5 +20,10 @@ def make_problem(
     tuning_seed: int | None = None,
 ) -> Problem:
     """The kind of problem that suits the family, the errors and the prior."""
-    kind = LinearProblem if isinstance(prior, MarginalPrior) else GibbsProblem
-    return kind(design, prior, weights, errors, max_size, tuning_seed)
+    design = estimators.design
+    fields: tuple[Any, ...] = design, prior, weights, errors, max_size, tuning_seed
+    if not isinstance(prior, MarginalPrior):
+        return GibbsProblem(*fields)
+    if errors.is_robust or design.variables.instruments is not None:
+        return RobustProblem(*fields, estimate=estimators.estimate(errors))
+    return LinearProblem(*fields)

@@ -1,23 +1,29 @@
-"""The first step for a treatment effect: which controls predict the treatment itself."""
+"""The first step for a treatment effect: which controls predict the treatment or its instruments.
+
+A control that drives the treatment adds little to the fit of the response, and leaving it out
+biases the effect. Under instruments, a control that is left out even becomes an instrument.
+"""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from bayesvs.data.variables import Term, Variables
+from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
+from bayesvs.design.first_step import on_controls, treatment_columns
+from bayesvs.design.regression import Regression
 from bayesvs.design.standardize import standardize
 from bayesvs.exceptions import DataError
 from bayesvs.priors import Bernoulli
+from bayesvs.priors.models import identifiable_share
 
 # Short of 1, so that a limit on the size or a dependent set can still keep a control out.
 _NEARLY_CERTAIN = 1 - 1e-12
 
 
 def control_probs(design: Design, inclusion: Callable[[Design], np.ndarray]) -> np.ndarray:
-    """Each candidate's probability of predicting the treatment, or any of its columns."""
+    """Each candidate's highest inclusion probability in the regressions of the first step."""
     probs = np.zeros(len(design.candidates))
     for variables in _regressions(design):
         try:
@@ -27,41 +33,33 @@ def control_probs(design: Design, inclusion: Callable[[Design], np.ndarray]) -> 
             found = pd.Series(inclusion(stage), list(stage.terms))
         except DataError as error:
             raise DataError(
-                f"The treatment {design.variables.treatment!r} could not be regressed on the "
-                f"controls, which is the first step towards its effect. {error}"
+                f"{variables.response!r} could not be regressed on the controls, which is the "
+                f"first step towards the effect of the treatment {design.variables.treatment!r}. "
+                f"{error}"
             ) from None
         probs = np.maximum(probs, found.reindex(list(design.candidates), fill_value=0.0).to_numpy())
     return probs
 
 
-def raised_prior(design: Design, probs: np.ndarray) -> Bernoulli:
-    """Even odds for a control that does not predict the treatment; certainty if it does."""
-    raised = np.minimum((1 + probs) / 2, _NEARLY_CERTAIN)
+def raised_prior(design: Regression, probs: np.ndarray) -> Bernoulli:
+    """The usual odds for a control that does not predict the treatment; certainty if it does."""
+    usual = identifiable_share(design)
+    raised = np.minimum(usual + (1 - usual) * probs, _NEARLY_CERTAIN)
     return Bernoulli(dict(zip(design.candidates, raised, strict=True)))
 
 
 def _regressions(design: Design) -> Iterator[Variables]:
-    """The data once for each column of the treatment, with that column as the response."""
     variables = design.variables
-    treated, first = variables.flat_terms[-1].columns, variables.n_flat
-    controls, names = variables.exog[:, first:], variables.column_names[first:]
-    shift = len(treated)
-    terms = [
-        replace(term, columns=range(term.columns.start - shift, term.columns.stop - shift))
-        for term in variables.terms
-    ]
-    if design.orthogonalize:
-        # Orthogonalizing afresh, without the treatment, would give other columns the same names.
-        controls, names = (controls - design.flat.centre[first:-1]) @ design.transform, design.terms
-        terms = [Term(name, range(c, c + 1)) for c, name in enumerate(names, treated.start)]
-    for column in np.intersect1d(treated, design.flat.columns):
-        yield replace(
-            variables,
-            response=variables.column_names[column],
-            endog=variables.exog[:, column],
-            exog=np.hstack([variables.exog[:, : treated.start], controls]),
-            column_names=variables.column_names[: treated.start] + names,
-            flat_terms=variables.flat_terms[:-1],
-            terms=tuple(terms),
-            treatment=None,
-        )
+    # A term that contains the treatment predicts it by construction.
+    left_out = terms_with_treatment(variables)
+    if left_out.issuperset(design.terms):
+        return
+    for name, values in treatment_columns(design).items():
+        yield on_controls(design, name, values, True, left_out)
+    if variables.instruments is not None:
+        for name, values in zip(variables.instrument_names, variables.instruments.T, strict=True):
+            yield on_controls(design, name, values, False, left_out)
+
+
+def terms_with_treatment(variables: Variables) -> set[str]:
+    return set()

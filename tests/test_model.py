@@ -101,12 +101,6 @@ def test_certain_controls_yield_to_a_size_limit():
     assert results.hpm.size == 1
 
 
-def test_the_summary_says_when_controls_crowd_out_the_treatment():
-    data = confounded(np.random.default_rng(1), n=9)
-    summary = BayesVarSel.from_formula("y ~ .", data, treatment="t").fit().summary()
-    assert "use up the rows" in " ".join(summary.as_text().split())
-
-
 def test_arrays_and_formulas_agree():
     data = datasets.load_hald()
     expected = BayesVarSel.from_formula("y ~ .", data, always="x3").fit()

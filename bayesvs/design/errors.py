@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesvs.data.variables import Grouping
+from bayesvs.data.variables import Grouping, Variables
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
+#: A factor with this many levels is a set of fixed effects, and can be clustered by.
+MANY_LEVELS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,15 @@ class Errors:
         """The lags of the Newey-West estimate."""
         return math.floor(1.3 * math.sqrt(n_rows)) if self.maxlags is None else self.maxlags
 
+    def nests(self, factor: Grouping) -> bool:
+        """Whether each of the factor's levels lies within one cluster, either way."""
+        for clusters in self.clusters:
+            cluster_of = np.empty(factor.n_levels, dtype=clusters.codes.dtype)
+            cluster_of[factor.codes] = clusters.codes
+            if np.array_equal(cluster_of[factor.codes], clusters.codes):
+                return True
+        return False
+
     def take(self, rows: np.ndarray) -> "Errors":
         """The same assumption for some of the rows."""
         return replace(self, clusters=tuple(grouping.take(rows) for grouping in self.clusters))
@@ -39,3 +50,12 @@ class Errors:
         if self.is_robust:
             return f"heteroskedasticity-robust ({self.cov_type})"
         return "independent (nonrobust)"
+
+
+def fixed_effects(variables: Variables, errors: Errors) -> tuple[str, ...]:
+    """The terms of `always` that these errors treat as absorbed, and can give no sds for."""
+    return tuple(
+        factor.name
+        for factor in variables.always_factors
+        if errors.is_robust and (factor.n_levels >= MANY_LEVELS or errors.nests(factor))
+    )

@@ -5,8 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from bayesvs.data.variables import Variables
+from bayesvs.design.design import Design
+from bayesvs.design.standardize import standardize
 from bayesvs.exceptions import DataError
+from bayesvs.results.folds import Split
 from bayesvs.results.prediction import Prediction
 from bayesvs.results.solution import Solution
 from bayesvs.search.workers import Workers
@@ -15,23 +17,21 @@ ESTIMATORS = ("bma", "hpm", "median", "full")
 
 
 def cross_validate(
-    variables: Variables,
-    fit_to: Callable[[Variables], Solution],
-    folds: int,
-    seed: int,
+    design: Design,
+    fit_to: Callable[[Design, np.ndarray], Solution],
+    splits: list[Split],
     workers: Workers,
 ) -> pd.DataFrame:
+    variables = design.variables
     n = len(variables.endog)
     weights = np.ones(n) if variables.weights is None else variables.weights
-    fold_of = np.random.default_rng(seed).permutation(n) % folds
     errors, log_densities, places = np.full((3, len(ESTIMATORS), n), np.nan)
     with workers.bar("Cross-validating") as report:
-        for fold in range(folds):
-            test = fold_of == fold
+        for fold, (train, test) in enumerate(splits):
             try:
-                fit = fit_to(variables.take(~test))
+                fit = fit_to(standardize(variables.take(train), design.orthogonalize), train)
             except DataError as error:
-                raise DataError(f"With one of the {folds} folds held out: {error}") from None
+                raise DataError(f"With one of the {len(splits)} folds held out: {error}") from None
             for row, name in enumerate(ESTIMATORS):
                 fitted = fit.full_model if name == "full" else fit.estimator(name)
                 if fitted is None:
@@ -42,7 +42,7 @@ def cross_validate(
                 log_densities[row, test], places[row, test] = (
                     prediction.score(observed).to_numpy().T
                 )
-            report((fold + 1) / folds)
+            report((fold + 1) / len(splits))
     covered = np.where(np.isnan(places), np.nan, np.abs(places - 0.5) <= 0.475)
     scores = {
         "rmse": np.sqrt(errors**2 @ weights / weights.sum()),

@@ -1,6 +1,7 @@
 """Gather what a fit's summary says."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,16 @@ import pandas as pd
 from bayesvs.design.design import Design
 from bayesvs.exceptions import quoted
 from bayesvs.linear.least_squares import residual_sums
+from bayesvs.linear.diagnostics import diagnose
+from bayesvs.linear.robust.full_estimate import Estimators
+from bayesvs.problems import make_problem
+from bayesvs.results.coefficients import Coefficients
 from bayesvs.report.content import FitContent
 from bayesvs.results.selected_model import model_table
 from bayesvs.results.solution import Solution
 from bayesvs.search.counting import describe_count
 
-_METHODS = {"enumerate": "exact, enumeration", "closed-form": "exact, closed form", "mcmc": "MCMC"}
+_METHODS = {"enumerate": "exact, enumeration", "closed-form": "exact, closed form", "mcmc": "MCMC", "screened": "screened"}
 _TOP_MODELS = 5
 # A residual share this small is what rounding to a data file's digits leaves.
 _SUSPICIOUS = 1e-9
@@ -48,7 +53,7 @@ def coefficient_table(fit: Solution, alpha: float) -> pd.DataFrame:
     ]:
         columns[name] = np.append(probs, [0.0, np.nan])[where]
     columns |= zip(("mean", "sd", "ci_lower", "ci_upper", "sign_prob"), estimates, strict=True)
-    return pd.DataFrame(columns, list(names))
+    return pd.DataFrame(columns, list(names))[design.reported_columns[0] :]
 
 
 def _role(design: Design, term: str, column: int) -> str:
@@ -81,9 +86,12 @@ def fit_content(fit: Solution, alpha: float) -> FitContent:
         for label, model in chosen.items()
         if model.skipped
     ]
+    checks, objections = _diagnostics(fit)
     return FitContent(
-        facts=_facts(fit),
+        rsquared_label=_rsquared_label(fit.design),
+        facts=_facts(fit) | checks,
         long_facts={
+            **_assumptions(fit),
             "Prior": describe(fit.prior),
             "Model prior": describe_model_prior(fit),
         },
@@ -92,7 +100,7 @@ def fit_content(fit: Solution, alpha: float) -> FitContent:
         effect=_effect(fit, alpha),
         selected=pd.DataFrame(selected, list(chosen)),
         top=pd.DataFrame({name: values[len(chosen) :] for name, values in table.items()}),
-        notes=(*skips, *_notes(fit)),
+        notes=(*skips, *objections, *_notes(fit)),
     )
 
 
@@ -109,14 +117,16 @@ def describe_model_prior(fit: Solution) -> str:
 
 
 def _facts(fit: Solution) -> dict[str, str]:
-    design, run = fit.design, fit.posterior.run
+    design, problem, run = fit.design, fit.problem, fit.posterior.run
     (count, is_exact), sizes = fit.problem.count, fit.posterior.size_probs
     facts = {
         "Dep. Variable": design.variables.response,
-        "No. Observations": f"{design.nobs:,}",
+        "No. Observations": f"{design.n_rows:,}",
         "Rows dropped": f"{design.variables.n_dropped:,}",
-        "Candidate terms": f"{len(design.terms):,}",
     }
+    if design.variables.absorbed:
+        facts["Singletons dropped"] = f"{design.variables.n_singletons:,}"
+    facts["Candidate terms"] = f"{len(design.terms):,}"
     unit = ""
     if design.variables.weights is not None:
         facts["Weights"], unit = "precision", " (w=1)"
@@ -124,8 +134,16 @@ def _facts(fit: Solution) -> dict[str, str]:
         "Method": _METHODS[fit.posterior.method],
         "No. Models": ("" if is_exact else "< ") + describe_count(count),
         "Expected size": f"{sizes @ np.arange(len(sizes)):.2f}",
-        f"Residual sd{unit}": f"{np.sqrt(fit.coefficients.moments.sigma2):.4g}",
     }
+    if problem.family is None:
+        facts[f"Residual sd{unit}"] = f"{np.sqrt(fit.coefficients.moments.sigma2):.4g}"
+    facts |= problem.facts()
+    if problem.first_stage_f is not None:
+        facts["First-stage F"] = f"{problem.first_stage_f:.2f}"
+    if problem.effective_clusters is not None:
+        facts["Effective clusters"] = f"{problem.effective_clusters:.1f}"
+    if fit.posterior.screening_error is not None:
+        facts["Max. error"] = f"{fit.posterior.mcse.max():.1e}"
     if run is not None:
         facts |= {
             "Sweeps": f"{run.chains} x {run.sweeps_trace[-1]:,}",
@@ -138,22 +156,74 @@ def _facts(fit: Solution) -> dict[str, str]:
     return facts
 
 
+def _assumptions(fit: Solution) -> dict[str, str]:
+    variables, errors = fit.design.variables, fit.problem.errors
+    facts = {}
+    if variables.absorbed:
+        levels = (f"{factor.name} ({factor.n_levels:,} levels)" for factor in variables.absorbed)
+        facts["Fixed effects"] = ", ".join(levels)
+    if variables.instruments is not None:
+        facts["Instruments"] = f"{', '.join(variables.instrument_names)} for {variables.treatment}"
+    return facts | {"Errors": errors.describe(fit.design.n_rows)}
+
+
+def _rsquared_label(design: Design) -> str:
+    if design.variables.family is not None:
+        return "Pseudo R-squared"
+    return "Within R-squared" if design.variables.absorbed else "R-squared"
+
+
+def _diagnostics(fit: Solution) -> tuple[dict[str, str], list[str]]:
+    """Under independent errors: the full model's tests of that, and a note if they object."""
+    design, problem = fit.design, fit.problem
+    if problem.family or problem.errors.is_robust or (found := diagnose(design)) is None:
+        return {}, []
+    facts = {
+        "Breusch-Pagan": f"{found.breusch_pagan:.2f} (p={found.breusch_pagan_pvalue:.3f})",
+        "Durbin-Watson": f"{found.durbin_watson:.3f}",
+    }
+    notes = []
+    if found.is_heteroskedastic:
+        notes.append(
+            "Breusch-Pagan finds heteroskedasticity in the full model, so the probabilities and "
+            'intervals may mislead. Use fit(cov_type="HC3").'
+        )
+    if found.is_serial:
+        notes.append(
+            "Durbin-Watson finds that neighbouring rows have correlated errors. Use cluster= if "
+            'the rows come in groups, or fit(cov_type="HAC") for a time series.'
+        )
+    return facts, notes
+
+
 def _effect(fit: Solution, alpha: float) -> pd.DataFrame | None:
     design = fit.design
     if design.variables.treatment is None:
         return None
     columns = list(design.variables.flat_terms[-1].columns)
     estimates = {"Model average": (fit.coefficients, fit.intervals(alpha))}
-    if (full := fit.full_model) is not None:
-        estimates["Full model (OLS)"] = full, full.intervals_and_signs(alpha)
+    for label, full in _full_models(fit).items():
+        if full is not None:
+            estimates[f"Full model ({label})"] = full, full.intervals_and_signs(alpha)
     rows = {}
     for column in columns:
         for label, (coefficients, intervals) in estimates.items():
             mean, sd = coefficients.mean_and_sd[:, column]
             # The classical standard error is the Student-t's scale, not its sd.
-            sd /= np.sqrt(coefficients.mixture.inflation[0]) if coefficients is full else 1.0
+            sd /= np.sqrt(coefficients.mixture.inflation[0]) if label != "Model average" else 1.0
             rows[f"{coefficients.names[column]}: {label}"] = mean, sd, *intervals[:2, column]
     return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "ci_lower", "ci_upper"])
+
+
+def _full_models(fit: Solution) -> dict[str, Coefficients | None]:
+    """The classical estimates with every candidate, under the errors in use."""
+    problem, design = fit.problem, fit.design
+    if design.variables.instruments is None:
+        return {"ML" if problem.family else "OLS": fit.full_model}
+    exogenous = replace(design, variables=replace(design.variables, instruments=None))
+    ols = make_problem(Estimators(exogenous), problem.prior, problem.model_weights, problem.errors)
+    mixture = ols.full_model()
+    return {"2SLS": fit.full_model, "OLS": None if mixture is None else Coefficients.of(ols, mixture)}
 
 
 def _notes(fit: Solution) -> list[str]:
@@ -165,20 +235,22 @@ def _notes(fit: Solution) -> list[str]:
         )
     if problem.allowed.max_columns < design.n_columns:
         notes.append(
-            f"With {design.nobs} rows, a model may hold at most {problem.allowed.max_columns} of "
+            f"With {design.n_rows} rows, a model may hold at most {problem.allowed.max_columns} of "
             f"the {design.n_columns:,} candidate columns."
         )
     if problem.max_size is not None and problem.max_size < len(design.terms):
         notes.append(f"max_size limits the models to {problem.max_size} terms.")
     if design.conflicts:
         notes.append("Some candidates are linearly dependent; no model holds all of such a set.")
-    if fit.treatment_probs is not None and design.n_columns >= design.dof:
+    if problem.family is None and _is_binary(design.variables.endog):
         notes.append(
-            "With a treatment, every control has a prior probability of at least one half. So "
-            "many controls then use up the rows: consider max_size or a model_prior."
+            "The response is 0 or 1, so this is a linear probability model. For a logit or a "
+            'probit, pass family="logit" or family="probit".'
         )
+    if len(problem.columns_without_errors):
+        notes.append("Under these errors the fixed effects, and the intercept with them, have no sd.")
     best = fit.selection.highest
-    if residual_sums(design, best.packed[None])[0] < _SUSPICIOUS * design.null_rss:
+    if problem.family is None and residual_sums(design, best.packed[None])[0] < _SUSPICIOUS * design.null_rss:
         notes.append(
             f"The response is all but an exact function of {quoted(best.terms)}. If one of "
             "them is part of its definition, or the same in other units, remove that term."
@@ -189,3 +261,7 @@ def _notes(fit: Solution) -> list[str]:
     if fit.prior.has_prior_probs and np.isnan(fit.prior_summary.inclusion).any():
         notes.append("The heredity rules are too many to work out the prior probabilities.")
     return notes
+
+
+def _is_binary(response: np.ndarray) -> bool:
+    return response[0] in (0, 1) and bool(np.all((response == 0) | (response == 1)))

@@ -65,6 +65,11 @@ class Problem(ABC):
         return count_models(self.space)
 
     @property
+    def regression(self) -> Regression:
+        """What the priors see: its `nobs` is their n."""
+        return self.design
+
+    @property
     def joined_flat(self) -> np.ndarray:
         """Orthonormal directions among the flat coordinates that depend on the model.
 
@@ -86,6 +91,11 @@ class Problem(ABC):
     @property
     def first_stage_f(self) -> float | None:
         """The strength of the instruments, if there are any."""
+        return None
+
+    @property
+    def effective_clusters(self) -> float | None:
+        """How many equal clusters would tell as much about the treatment, if there are both."""
         return None
 
     @abstractmethod

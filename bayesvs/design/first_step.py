@@ -1,0 +1,74 @@
+"""Regressions of the treatment, or of an instrument, on the controls."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from bayesvs.data.variables import Term, Variables
+from bayesvs.design.design import Design
+
+#: The name of the term that holds the instruments. No formula can make it.
+INSTRUMENTS = "(instruments"
+
+
+def treatment_columns(design: Design) -> dict[str, np.ndarray]:
+    """By name, the treatment's columns that the other flat ones do not span."""
+    variables = design.variables
+    columns = np.intersect1d(variables.flat_terms[-1].columns, design.flat.columns)
+    return {variables.column_names[column]: variables.exog[:, column] for column in columns}
+
+
+def on_controls(
+    design: Design,
+    response: str,
+    values: np.ndarray,
+    with_instruments: bool,
+    left_out: Collection[str] = (),
+) -> Variables:
+    """The linear regression of these values on all but the treatment and the terms `left_out`."""
+    variables = design.variables
+    blocks = [
+        (
+            term,
+            variables.exog[:, term.columns.start : term.columns.stop],
+            variables.column_names[term.columns.start : term.columns.stop],
+        )
+        for term in (*variables.flat_terms[:-1], *variables.terms)
+        if term.name not in left_out
+    ]
+    n_flat = sum(term.name not in left_out for term in variables.flat_terms[:-1])
+    if design.orthogonalize:
+        # Orthogonalizing afresh, without the treatment, would give other columns the same names.
+        first = variables.n_flat
+        columns = (variables.exog[:, first:] - design.flat.centre[first:-1]) @ design.transform
+        blocks[n_flat:] = [
+            (Term(name, range(0)), columns[:, [c]], (name,)) for c, name in enumerate(design.terms)
+        ]
+    if with_instruments and variables.instruments is not None:
+        blocks.insert(
+            n_flat, (Term(INSTRUMENTS, range(0)), variables.instruments, variables.instrument_names)
+        )
+        n_flat += 1
+    ends = np.cumsum([0, *(len(names) for _, _, names in blocks)]).tolist()
+    terms = tuple(
+        replace(term, columns=range(*ends[t : t + 2])) for t, (term, _, _) in enumerate(blocks)
+    )
+    weights = variables.weights
+    if variables.trials is not None:
+        weights = variables.trials * (1.0 if weights is None else weights)
+    return replace(
+        variables,
+        response=response,
+        endog=values,
+        exog=np.vstack([np.empty((0, len(values))), *(matrix.T for _, matrix, _ in blocks)]).T,
+        column_names=tuple(name for _, _, names in blocks for name in names),
+        flat_terms=terms[:n_flat],
+        terms=terms[n_flat:],
+        weights=weights,
+        treatment=None,
+        family=None,
+        offset=None,
+        trials=None,
+        instruments=None,
+    )

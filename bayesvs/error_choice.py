@@ -1,0 +1,105 @@
+"""From `cov_type`, `cov_kwds` and the model's fixed effects to the errors in use."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesvs.arguments import check_choice, check_count
+from bayesvs.data.variables import Grouping, Variables
+from bayesvs.design.design import Design
+from bayesvs.design.errors import COV_TYPES, MANY_LEVELS, Errors, fixed_effects
+from bayesvs.exceptions import DataError, DataWarning, quoted, warn
+from bayesvs.linear.robust.full_estimate import Estimators
+from bayesvs.priors import MarginalPrior, Prior
+
+_SPELLINGS = {name.lower(): name for name in COV_TYPES}
+_KEYWORDS = {"cluster": {"groups"}, "HAC": {"maxlags"}}
+_FEWEST_CLUSTERS = 5
+
+
+def chosen_errors(estimators: Estimators, prior: Prior, cov_type: Any, cov_kwds: Any) -> Errors:
+    """What was asked for; or else clustered errors with fixed effects, and independent without."""
+    design = estimators.design
+    variables, (cov_type, keywords) = design.variables, _checked(cov_type, cov_kwds)
+    is_explicit = cov_type is not None or bool(variables.clusters)
+    factors = (*variables.absorbed, *variables.always_factors)
+    has_effects = any(factor.n_levels >= MANY_LEVELS for factor in factors)
+    cov_type = cov_type or ("cluster" if variables.clusters or has_effects else "nonrobust")
+    needs_estimate = cov_type != "nonrobust" or variables.instruments is not None
+    if needs_estimate and (obstacle := _obstacle(design, prior)):
+        if variables.instruments is not None:
+            raise DataError(f"instruments cannot be used: {obstacle}")
+        if is_explicit:
+            raise DataError(f"cov_type={cov_type!r} cannot be used: {obstacle}")
+        warn(
+            f"With fixed effects the errors would be clustered, but {obstacle} They are taken as "
+            "independent, which can overstate the evidence a great deal. Pass "
+            "cov_type='nonrobust' to accept that.",
+            DataWarning,
+        )
+        return Errors()
+    if cov_type == "HAC" and keywords.get("maxlags") is not None:
+        return Errors("HAC", maxlags=_checked_lags(keywords["maxlags"], design.n_rows))
+    if cov_type != "cluster":
+        return Errors(cov_type)
+    if "groups" in keywords:
+        return Errors("cluster", _given_clusters(variables, keywords["groups"]))
+    if not (variables.clusters or has_effects):
+        raise ValueError(
+            "cov_type='cluster' needs cov_kwds={'groups': a column of the data}, or a model that "
+            "was made with cluster=."
+        )
+    return Errors("cluster", variables.clusters or (_default_clusters(estimators),))
+
+
+def _checked(cov_type: Any, cov_kwds: Any) -> tuple[str | None, Mapping[str, Any]]:
+    cov_type = _SPELLINGS.get(cov_type.lower(), cov_type) if isinstance(cov_type, str) else cov_type
+    check_choice("cov_type", cov_type, (None, *COV_TYPES))
+    if not isinstance(cov_kwds, Mapping | None):
+        raise TypeError(f"cov_kwds must be a dict, not {type(cov_kwds).__name__}.")
+    if unknown := [key for key in cov_kwds or {} if key not in _KEYWORDS.get(cov_type, ())]:
+        raise ValueError(
+            f"cov_kwds cannot hold {quoted(unknown)} with cov_type={cov_type!r}. 'cluster' takes "
+            "'groups', and 'HAC' takes 'maxlags'; small-sample corrections are always made."
+        )
+    return cov_type, cov_kwds or {}
+
+
+def _checked_lags(maxlags: Any, n_rows: int) -> int:
+    if (lags := check_count("cov_kwds['maxlags']", maxlags, 0)) >= n_rows:
+        raise ValueError(f"cov_kwds['maxlags'] must be below the {n_rows:,} rows, not {lags:,}.")
+    return lags
+
+
+def _obstacle(design: Design, prior: Prior) -> str | None:
+    """Why the full model's covariance cannot stand in for the data, if it cannot."""
+    if not isinstance(prior, MarginalPrior):
+        return (
+            f"{type(prior).__name__} has a form for independent errors only, unlike the g family, "
+            "BIC, AIC and SpikeSlab."
+        )
+    is_exact = design.variables.family is None and design.full_rss <= 1e-20 * design.null_rss
+    if design.dof - design.rank < 3 or is_exact:
+        return (
+            f"the full model, with {design.n_columns:,} candidate columns on {design.n_rows:,} "
+            "rows, leaves no residuals to estimate them from."
+        )
+    return None
+
+
+def _given_clusters(variables: Variables, groups: Any) -> tuple[Grouping, ...]:
+    return variables.groupings(groups, "cov_kwds['groups']")
+
+
+def _default_clusters(estimators: Estimators) -> Grouping:
+    """The fixed effect with the most levels, unless another shows twice as much dependence."""
+    variables = estimators.design.variables
+    factors = (*variables.absorbed, *variables.always_factors)
+    factors = tuple(factor for factor in factors if factor.n_levels >= _FEWEST_CLUSTERS)
+    if len(factors) == 1:
+        return factors[0]
+    estimator = estimators[fixed_effects(variables, Errors("cluster", factors))]
+    traces = np.array([np.trace(estimator.meat(Errors("cluster", (f,))).matrix) for f in factors])
+    usual = max(range(len(factors)), key=lambda place: (factors[place].n_levels, traces[place]))
+    return factors[traces.argmax() if traces.max() > 2 * traces[usual] else usual]

@@ -1,0 +1,1 @@
+"""Robust errors and instruments, as another small regression for the same engines."""

@@ -1,0 +1,122 @@
+"""The full model's estimate, by least squares or 2SLS, with its robust covariance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from bayesvs.design.absorbing import rank_of
+from bayesvs.design.design import Design
+from bayesvs.design.errors import Errors, fixed_effects
+from bayesvs.design.fixed_effects import absorbing_always
+from bayesvs.design.sandwich import Meat, Scores, corrected, meat, term_directions
+from bayesvs.linear.robust.full_fit import FullFit, least_squares, two_stage
+
+
+@dataclass(frozen=True, eq=False)
+class FullEstimate:
+    """All that the rows tell the engines under robust errors.
+
+    Attributes
+    ----------
+    fit : FullFit
+    cov : ndarray
+        The covariance of ``fit.coordinates``, on `dof` degrees of freedom.
+    nobs, n_flat : int
+        The priors' n and flat columns, with all fixed effects counted as one intercept.
+    effective_clusters : dict
+        By term, how many equal clusters would tell as much about it.
+    """
+
+    fit: FullFit
+    cov: np.ndarray
+    dof: float
+    variance: float
+    nobs: int
+    n_flat: int
+    directions: dict[str, np.ndarray]
+    effective_clusters: dict[str, float]
+
+
+class Estimator:
+    """Estimates for one design, with the `always` factors in `fixed` treated as absorbed."""
+
+    def __init__(self, design: Design, fixed: tuple[str, ...]) -> None:
+        variables = design.variables
+        self.design, joined = design, _beside_fixed_effects(design, fixed)
+        self.fit = least_squares(design, joined)
+        if variables.instruments is not None:
+            self.fit = two_stage(design, self.fit)
+        self.directions = term_directions(design, joined, self.fit.columns, self.fit.factor)
+        # Rows that are alone in a level tell nothing, and must not count as rows or clusters.
+        absorbed = absorbing_always(variables, fixed) if fixed else variables
+        self.factors, self.n_rows = absorbed.absorbed, len(absorbed.endog)
+        self.kept = np.flatnonzero(np.isin(variables.rows, absorbed.rows)) if fixed else None
+        self.residual_dof = design.dof - design.rank
+        self._meats: dict[tuple, Meat] = {}
+
+    def meat(self, errors: Errors) -> Meat:
+        """The raw estimate, which is kept: choosing the clusters has often made it already."""
+        key = errors.cov_type, errors.maxlags, *(grouping.name for grouping in errors.clusters)
+        if key not in self._meats:
+            width = len(self.fit.factor)
+            scores = Scores(self._read, self.n_rows, width)
+            effects = self.n_rows - width - self.residual_dof
+            self._meats[key] = meat(
+                scores, self._on_kept(errors), [*self.directions.values()], effects
+            )
+        return self._meats[key]
+
+    def estimate(self, errors: Errors) -> FullEstimate:
+        width, variance = len(self.fit.factor), self.fit.rss / self.residual_dof
+        raw = Meat(variance * np.eye(width), self.residual_dof)
+        if errors.is_robust:
+            # Effects use up rows, unless the jackknife drops them along with their cluster.
+            nested = list(filter(self._on_kept(errors).nests, self.factors))
+            rows = self.n_rows - width
+            raw = self.meat(errors)
+            raw = raw._replace(matrix=raw.matrix * rows / (self.residual_dof + rank_of(nested)))
+        counts = () if raw.effective_clusters is None else raw.effective_clusters.tolist()
+        n_flat = self.fit.n_joined + bool(self.factors)
+        return FullEstimate(
+            fit=self.fit,
+            cov=corrected(raw, [*self.directions.values()], variance),
+            dof=raw.dof,
+            variance=variance,
+            nobs=int(self.design.dof) + n_flat,
+            n_flat=n_flat,
+            directions=self.directions,
+            effective_clusters=dict(zip(self.directions, counts, strict=False)),
+        )
+
+    def _on_kept(self, errors: Errors) -> Errors:
+        return errors if self.kept is None else errors.take(self.kept)
+
+    def _read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.fit.read(self.design, rows if self.kept is None else self.kept[rows])
+
+
+class Estimators(dict[tuple[str, ...], Estimator]):
+    """A design's estimators by their fixed effects, made on first use and shared between fits."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+
+    def __missing__(self, fixed: tuple[str, ...]) -> Estimator:
+        return self.setdefault(fixed, Estimator(self.design, fixed))
+
+    def estimate(self, errors: Errors) -> FullEstimate:
+        return self[fixed_effects(self.design.variables, errors)].estimate(errors)
+
+
+def _beside_fixed_effects(design: Design, fixed: tuple[str, ...]) -> np.ndarray:
+    """An orthonormal basis of the flat coordinates that the fixed effects do not span."""
+    variables, k0 = design.variables, design.n_flat
+    if not fixed:
+        return np.eye(k0)[:, bool(variables.absorbed) :]
+    dummies = [c for term in variables.flat_terms if term.name in fixed for c in term.columns]
+    dummies += [0] * variables.has_intercept
+    to_flat = design.to_standard[: variables.n_flat, :k0]
+    blocks = (block[:, : variables.n_flat] for _, block in design.within.blocks())
+    spanned = to_flat.T @ sum(block.T @ block[:, dummies] for block in blocks)
+    return linalg.null_space(spanned.T, rcond=1e-8)
