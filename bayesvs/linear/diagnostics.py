@@ -31,7 +31,8 @@ def diagnose(design: Design) -> Diagnostics | None:
         return None
     fit = least_squares(design, np.eye(design.n_flat))
     if design.variables.instruments is not None:
-        fit = replace(fit, **{name: getattr(two_stage(design, fit), name) for name in ("rss", "to_residual")})
+        structural = two_stage(design, fit)
+        fit = replace(fit, rss=structural.rss, to_residual=structural.to_residual)
     n, scale = design.n_rows, np.sqrt(fit.rss / design.n_rows)
     residuals, sums = np.empty(n), np.zeros((2, len(fit.to_residual)))
     for rows, block in design.within.blocks():

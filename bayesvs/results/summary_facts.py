@@ -9,17 +9,22 @@ import pandas as pd
 
 from bayesvs.design.design import Design
 from bayesvs.exceptions import quoted
-from bayesvs.linear.least_squares import residual_sums
 from bayesvs.linear.diagnostics import diagnose
+from bayesvs.linear.least_squares import residual_sums
 from bayesvs.linear.robust.full_estimate import Estimators
 from bayesvs.problems import make_problem
-from bayesvs.results.coefficients import Coefficients
 from bayesvs.report.content import FitContent
+from bayesvs.results.coefficients import Coefficients
 from bayesvs.results.selected_model import model_table
 from bayesvs.results.solution import Solution
 from bayesvs.search.counting import describe_count
 
-_METHODS = {"enumerate": "exact, enumeration", "closed-form": "exact, closed form", "mcmc": "MCMC", "screened": "screened"}
+_METHODS = {
+    "enumerate": "exact, enumeration",
+    "closed-form": "exact, closed form",
+    "mcmc": "MCMC",
+    "screened": "screened",
+}
 _TOP_MODELS = 5
 # A residual share this small is what rounding to a data file's digits leaves.
 _SUSPICIOUS = 1e-9
@@ -223,7 +228,10 @@ def _full_models(fit: Solution) -> dict[str, Coefficients | None]:
     exogenous = replace(design, variables=replace(design.variables, instruments=None))
     ols = make_problem(Estimators(exogenous), problem.prior, problem.model_weights, problem.errors)
     mixture = ols.full_model()
-    return {"2SLS": fit.full_model, "OLS": None if mixture is None else Coefficients.of(ols, mixture)}
+    return {
+        "2SLS": fit.full_model,
+        "OLS": None if mixture is None else Coefficients.of(ols, mixture),
+    }
 
 
 def _notes(fit: Solution) -> list[str]:
@@ -248,9 +256,14 @@ def _notes(fit: Solution) -> list[str]:
             'probit, pass family="logit" or family="probit".'
         )
     if len(problem.columns_without_errors):
-        notes.append("Under these errors the fixed effects, and the intercept with them, have no sd.")
+        notes.append(
+            "Under these errors the fixed effects, and the intercept with them, have no sd."
+        )
     best = fit.selection.highest
-    if problem.family is None and residual_sums(design, best.packed[None])[0] < _SUSPICIOUS * design.null_rss:
+    if (
+        problem.family is None
+        and residual_sums(design, best.packed[None])[0] < _SUSPICIOUS * design.null_rss
+    ):
         notes.append(
             f"The response is all but an exact function of {quoted(best.terms)}. If one of "
             "them is part of its definition, or the same in other units, remove that term."
