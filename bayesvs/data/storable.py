@@ -60,10 +60,10 @@ def is_data(value: Any) -> bool:
     return value is None or isinstance(value, scalars)
 
 
-def to_plain(value: Any) -> Any:
+def to_saved(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         is_numeric = value.dtype.kind in "fiub" and value.ndim > 0
-        return value if is_numeric else to_plain(value.tolist())
+        return value if is_numeric else to_saved(value.tolist())
     if isinstance(value, np.integer | np.floating | np.bool_ | np.str_):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -71,27 +71,27 @@ def to_plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, list):
-        return [to_plain(item) for item in value]
+        return [to_saved(item) for item in value]
     if isinstance(value, range):
         return {"range": [value.start, value.stop, value.step]}
     if isinstance(value, dict):
-        return {"dict": [[to_plain(key), to_plain(item)] for key, item in value.items()]}
+        return {"dict": [[to_saved(key), to_saved(item)] for key, item in value.items()]}
     if isinstance(value, datetime.date):
         return {"date": value.isoformat()}
     for tag, kind in _COLLECTIONS.items():
         if isinstance(value, kind):
-            return {tag: [to_plain(item) for item in value]}  # type: ignore[attr-defined]
+            return {tag: [to_saved(item) for item in value]}  # type: ignore[attr-defined]
     reference = value if isinstance(value, Reference) else _find(value)
     return {"reference": [reference.module, reference.attribute]}
 
 
-def from_plain(plain: Any) -> Any:
-    """The inverse of `to_plain`, except that a function or module stays a `Reference`."""
-    if isinstance(plain, list):
-        return [from_plain(item) for item in plain]
-    if not isinstance(plain, dict):
-        return plain
-    [(tag, content)] = plain.items()
+def from_saved(saved: Any) -> Any:
+    """The inverse of `to_saved`, except that a function or module stays a `Reference`."""
+    if isinstance(saved, list):
+        return [from_saved(item) for item in plain]
+    if not isinstance(saved, dict):
+        return saved
+    [(tag, content)] = saved.items()
     readers: dict[str, Any] = {
         **_COLLECTIONS,
         "float": float,
@@ -100,7 +100,7 @@ def from_plain(plain: Any) -> Any:
         "range": lambda bounds: range(*bounds),
         "reference": lambda path: Reference(*path),
     }
-    return readers[tag](from_plain(content))
+    return readers[tag](from_saved(content))
 
 
 def _find(value: Any) -> Reference:
@@ -111,3 +111,6 @@ def _find(value: Any) -> Reference:
         if library in sys.modules and vars(sys.modules[library]).get(str(name)) is value:
             return Reference(library, name)
     return Reference()
+
+
+to_plain, from_plain = to_saved, from_saved

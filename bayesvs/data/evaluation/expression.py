@@ -79,7 +79,7 @@ class Memory:
 def evaluate(
     node: Node,
     table: Table,
-    memory: Memory,
+    memory: Any,
     scope: Mapping[str, Any] | None = None,
     in_use: np.ndarray | None = None,
 ) -> Values:
@@ -97,6 +97,9 @@ def evaluate(
         raise error from None
     except Exception as error:
         raise _explain(error, node, table) from None
+    if not isinstance(memory, Memory):
+        memory.depends_on_rows_in_use = bool(memory.states or memory.constants)
+        memory.columns = columns_used(node, table)
     if not isinstance(result, ROWS) or len(result) != len(table):
         raise FormulaError(
             f"{node.label!r} does not give one value for each row. Build it from the data's "
@@ -133,7 +136,7 @@ class _Evaluation:
         self,
         root: Node,
         table: Table,
-        memory: Memory,
+        memory: Any,
         scope: Mapping[str, Any] | None,
         in_use: np.ndarray | None,
     ) -> None:
@@ -217,6 +220,10 @@ class _Evaluation:
             return _attribute(CONSTANTS[head], path)
         return self.column(name)
 
+    def mark(self) -> None:
+        name = "spans_rows" if isinstance(self.memory, Memory) else "is_recomputed"
+        setattr(self.memory, name, True)
+
     def recall(self, remembered: dict[str, Any], name: str) -> Any:
         value = remembered[name]
         return value.resolve(name) if isinstance(value, Reference) else value
@@ -267,7 +274,8 @@ class _Evaluation:
         if not arguments.columns:
             result = run(arguments)
             # A method of x.groupby(g) or x.rolling(3).
-            self.memory.spans_rows |= self.is_fit and isinstance(result, pd.Series)
+            if self.is_fit and isinstance(result, pd.Series):
+                self.mark()
             return result
         result = rows_or_constant(run(arguments), n_rows)
         if not isinstance(result, ROWS):
@@ -278,7 +286,7 @@ class _Evaluation:
         if is_ours:
             return result
         if self.is_fit and not is_row_by_row(function, arguments, result, self.in_use):
-            self.memory.spans_rows = True
+            self.mark()
         return keep_missing(result, arguments, name)
 
     def function(self, callee: Node) -> tuple[Any, list[Any]]:

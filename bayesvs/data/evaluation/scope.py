@@ -26,7 +26,7 @@ def split_column(name: str, table: Table, is_called: bool = False) -> tuple[str,
     return None
 
 
-def columns_used(node: Node, table: Table) -> list[str]:
+def columns_used(node: Node, table: Table, scope: Mapping[str, Any] | None = None) -> list[str]:
     found = (split_column(name.value, table, is_called) for name, is_called in node.names())
     return list(dict.fromkeys(pair[0] for pair in found if pair))
 
