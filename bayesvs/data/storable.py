@@ -88,7 +88,7 @@ def to_saved(value: Any) -> Any:
 def from_saved(saved: Any) -> Any:
     """The inverse of `to_saved`, except that a function or module stays a `Reference`."""
     if isinstance(saved, list):
-        return [from_saved(item) for item in plain]
+        return [from_saved(item) for item in saved]
     if not isinstance(saved, dict):
         return saved
     [(tag, content)] = saved.items()
