@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesvs.data.storable import from_plain, is_data, to_plain
+from bayesvs.data.storable import from_saved, is_data, to_saved
 
 
 def stored_index(index: pd.Index) -> list[dict[str, Any]]:
@@ -14,7 +14,7 @@ def stored_index(index: pd.Index) -> list[dict[str, Any]]:
 
 def _stored_level(level: pd.Index) -> dict[str, Any]:
     """Labels of a kind that no file can hold become text."""
-    stored = {"name": to_plain(level.name if is_data(level.name) else str(level.name))}
+    stored = {"name": to_saved(level.name if is_data(level.name) else str(level.name))}
     if isinstance(level, pd.CategoricalIndex):
         categories = _stored_level(level.categories)
         return stored | {"codes": level.codes, "categories": categories, "ordered": level.ordered}
@@ -30,7 +30,7 @@ def _stored_level(level: pd.Index) -> dict[str, Any]:
     if level.inferred_type == "date":
         return stored | {"days": pd.DatetimeIndex(level).to_numpy()}
     labels = [None if label is pd.NA or label is pd.NaT else label for label in level.tolist()]
-    return stored | {"values": to_plain([v if is_data(v) else str(v) for v in labels])}
+    return stored | {"values": to_saved([v if is_data(v) else str(v) for v in labels])}
 
 
 def restored_index(levels: list[dict[str, Any]]) -> pd.Index:
@@ -54,5 +54,5 @@ def _restored_level(stored: dict[str, Any]) -> pd.Index:
     elif "utc" in stored:
         values = pd.DatetimeIndex(stored["utc"], tz="UTC").tz_convert(stored["zone"])
     else:
-        values = from_plain(stored["values"])
-    return pd.Index(values, name=from_plain(stored["name"]), tupleize_cols=False)
+        values = from_saved(stored["values"])
+    return pd.Index(values, name=from_saved(stored["name"]), tupleize_cols=False)
