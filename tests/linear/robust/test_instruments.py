@@ -1,0 +1,80 @@
+"""An endogenous treatment."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+from bayesvs import BayesVarSel, DataError, DataWarning, FormulaError, priors
+
+rng = np.random.default_rng(0)
+DATA = pd.DataFrame(rng.normal(size=(400, 7)), columns=["a", "b", "c", "z1", "z2", "z3", "u"])
+DATA = DATA.assign(z1=DATA.z1 + DATA.b, w=rng.uniform(0.5, 2, 400), firm=np.arange(400) // 8)
+DATA["t"] = DATA.z1 + 0.5 * DATA.z2 + DATA.a + DATA.u + rng.normal(size=400)
+DATA["y"] = 2 + DATA.t + 0.3 * DATA.a + DATA.u + rng.normal(size=400)
+DATA["arm"] = np.select([DATA.z1 + DATA.u > 1, DATA.z2 > 0], ["p", "q"], "r")
+
+
+def model(right="a + b + c", treatment="t", instruments="z1 + z2", **roles):
+    return BayesVarSel.from_formula(
+        f"y ~ {right}", DATA, treatment=treatment, instruments=instruments, **roles
+    )
+
+
+@pytest.mark.parametrize("treatment", ["t", "arm"])
+@pytest.mark.parametrize("absorb", [None, "firm"])
+def test_the_full_model_is_two_stage_least_squares(treatment, absorb):
+    iv = pytest.importorskip("linearmodels.iv")
+    dummies = "+ C(firm)" if absorb else ""
+    text = f"y ~ 1 + a + b + c {dummies} + [{treatment} ~ z1 + z2 + z3]"
+    expected = iv.IV2SLS.from_formula(text, DATA.astype({"arm": "category"}), weights=DATA.w)
+    expected = expected.fit(cov_type="unadjusted", debiased=True)
+    fitted = model(treatment=treatment, instruments="z1 + z2 + z3", weights="w", absorb=absorb)
+    results = fitted.fit(priors.BIC(), priors.Bernoulli(1), cov_type="nonrobust")
+    names = results.params.index
+    assert_allclose(results.params, expected.params[names], rtol=1e-8)
+    assert_allclose(results.conf_int(), expected.conf_int().loc[names], rtol=1e-4)
+    assert_allclose(results.resid, expected.resids, atol=1e-8)
+
+
+def test_the_first_stage_f_is_that_of_the_instruments_given_every_control():
+    first = smf.ols("t ~ a + b + c + z1 + z2", DATA).fit()
+    results = model().fit()
+    assert results.first_stage_f == pytest.approx(first.f_test("z1 = 0, z2 = 0").fvalue)
+    assert model(cluster="firm").fit().first_stage_f < results.first_stage_f
+    lines = results.summary().as_text().splitlines()
+    (ols,) = [line for line in lines if "(OLS)" in line]
+    assert float(ols.split()[-4]) == pytest.approx(
+        smf.ols("y ~ a + b + c + t", DATA).fit().params.t, abs=1e-3
+    )
+    assert any("(2SLS)" in line for line in lines)
+
+
+def test_controls_that_predict_the_treatment_or_an_instrument_are_kept():
+    steps = [("t", "z1 + z2"), ("z1", None), ("z2", None)]
+    probs = [
+        BayesVarSel.from_formula(f"{y} ~ a + b + c", DATA, always=z).fit().inclusion_probs
+        for y, z in steps
+    ]
+    assert_allclose(model().fit().treatment_probs, np.max(probs, axis=0), atol=1e-9)
+
+
+def test_weak_instruments_are_warned_of():
+    with pytest.warns(DataWarning, match="instruments are weak"):
+        model(instruments="z3").fit()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"instruments": "z1 + I(a + 2 * b)"}, r"I\(a \+ 2 \* b\)' is a linear function"),
+        ({"instruments": "I(firm^2)", "absorb": "firm"}, "is a linear function"),
+        ({"treatment": "arm", "instruments": "z1"}, "instrument"),
+        ({"right": "a + t:a"}, "t:a.*endogenous"),
+        ({"always": "I(t^2)"}, "endogenous"),
+    ],
+)
+def test_what_instruments_cannot_identify(options, words):
+    with pytest.raises((DataError, FormulaError), match=words):
+        model(**options).fit()
