@@ -140,6 +140,10 @@ class Problem(ABC):
     def search(self, posterior: Posterior) -> ModelSearch:
         """The search for single models, which starts from what the posterior knows."""
 
+    def model_means(self, models: np.ndarray) -> np.ndarray:
+        """Each model's posterior mean, as a row in the coordinates of a mixture."""
+        return np.array([self.conditional(model, 0).moments.mean for model in models])
+
     def facts(self) -> dict[str, str]:
         """What this kind of problem adds to the summary's header, by label."""
         return {}

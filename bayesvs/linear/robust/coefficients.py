@@ -74,6 +74,14 @@ class RobustCoefficients:
             batches.append(self._components(matched, weights, variance, np.inf))
         return Mixture(batches, self.n_columns).moments
 
+    def model_means(self, models: np.ndarray) -> np.ndarray:
+        means = np.zeros((len(models), self.n_columns))
+        for fits, s, probs, *_ in self._given_shrinkage(Sample.of(models, np.ones(len(models)))):
+            slopes = np.sum(probs * s, axis=1, keepdims=True) * fits.slopes
+            means[fits.rows[:, None], fits.columns] = slopes
+            means[fits.rows, self.design.n_columns :] = self._flat_means(fits.columns, slopes)
+        return means
+
     def full_model(self) -> Mixture | None:
         """The estimate b with its robust covariance, whose intervals are the usual ones."""
         estimate, first = self.estimate, np.zeros(1, dtype=int)

@@ -150,5 +150,8 @@ class RobustProblem(LinearProblem):
     def conditional(self, model: np.ndarray, seed: int) -> Mixture:
         return self.coefficients.mixture(Sample.of(model[None], np.ones(1)), 10_000)
 
+    def model_means(self, models: np.ndarray) -> np.ndarray:
+        return self.coefficients.model_means(models)
+
     def full_model(self) -> Mixture | None:
         return self.coefficients.full_model()
