@@ -1,6 +1,7 @@
 """The exact engines against the answers kept in reference/."""
 
 import json
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,15 @@ def test_full_enumeration(path):
     frame = results.get_prediction(data.iloc[expected.index]).summary_frame()
     assert_allclose((frame["mean"] - expected["mean"]) / expected["mean_se"], 0, 0, 1e-7)
     assert_allclose(frame[["mean_se", "obs_se"]], expected[["mean_se", "obs_se"]], 1e-7)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["cases/hald_zs_bb11_always", "panel/hprice1_hc3", "panel/macro_hac", "glm/quine_negbin"],
+)
+def test_the_script_recomputes_the_references(name):
+    gaps = runpy.run_path(REFERENCE / "recompute.py")["gaps"]
+    assert max(gaps(REFERENCE / f"{name}.json")) < 1e-6
 
 
 @files("cases/hald_*.json")
