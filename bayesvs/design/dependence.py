@@ -1,17 +1,23 @@
 """Linear dependence among columns that are scaled so that a norm of 1 is rounding error."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
+from scipy.sparse import csgraph
 
 # Beyond these the search stops, and the engines' own pivot checks keep singular models out.
-_MAX_COMBINATIONS = 3_000
+_MAX_ELIMINATIONS = 3_000
 _MAX_WIDE_COLUMNS = 1_000
 _MAX_BLOCK_WIDTH, _MAX_BLOCKS, _MAX_BLOCK_WORK = 64, 1_000, 20_000_000
+# Of a null vector's norm. What rests on this is then checked on the columns themselves.
+_NEGLIGIBLE = 1e-8
+
+Terms = frozenset[int]
 
 
 def triangular(matrix: np.ndarray) -> np.ndarray:
@@ -19,6 +25,20 @@ def triangular(matrix: np.ndarray) -> np.ndarray:
     factor: Any = np.linalg.qr(matrix, mode="r")
     factor *= np.where(factor.diagonal(0, -2, -1) < 0, -1.0, 1.0)[..., None]
     return factor
+
+
+def triangular_inverse(factor: np.ndarray) -> np.ndarray:
+    """The inverse of an upper triangular matrix with no zero on its diagonal."""
+    return linalg.lapack.dtrtri(factor)[0] if factor.size else factor
+
+
+def has_full_rank(factor: np.ndarray) -> bool:
+    """Whether each column of a triangular factor adds something to all the others."""
+    width = factor.shape[1]
+    if len(factor) < width or np.abs(factor.diagonal()).min() <= 1:
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.linalg.norm(triangular_inverse(factor[:width]), axis=1).max() < 1)
 
 
 def independent_columns(matrix: np.ndarray) -> np.ndarray:
@@ -44,36 +64,35 @@ def dependent_sets(
     Sets of more than `longest` columns may be left out: no model holds that many.
     """
     rows, columns = matrix.shape
-    rank, found = rows, _proportional_pairs(matrix) if columns >= rows else []
+    pairs = _proportional_pairs(matrix) if columns >= rows else []
+    rank, found = rows, {frozenset(term_of[pair].tolist()) for pair in pairs}
     if columns <= max(rows, _MAX_WIDE_COLUMNS):
         rank, vectors = _null_vectors(matrix)
-        vectors = [v for v in vectors if np.count_nonzero(v) <= longest]
-        found += [np.flatnonzero(v) for v in _all_circuits(matrix, vectors, term_of)]
+        found |= _circuits(matrix, vectors[np.count_nonzero(vectors, axis=1) <= longest], term_of)
     if longest <= rank < columns:
-        found += _circuits_in_blocks(matrix, term_of, min(longest, _MAX_BLOCK_WIDTH))
-    smallest: list[frozenset[int]] = []
-    for terms in sorted({frozenset(term_of[s].tolist()) for s in found}, key=len):
+        found |= _circuits_in_blocks(matrix, term_of, min(longest, _MAX_BLOCK_WIDTH))
+    smallest: list[Terms] = []
+    for terms in sorted(found, key=len):
         if len(terms) == 2 or not any(other < terms for other in smallest):
             smallest.append(terms)
     return rank, tuple(sorted(tuple(sorted(terms)) for terms in smallest))
 
 
-def _circuits_in_blocks(matrix: np.ndarray, term_of: np.ndarray, width: int) -> list[np.ndarray]:
+def _circuits_in_blocks(matrix: np.ndarray, term_of: np.ndarray, width: int) -> set[Terms]:
     """Small dependent sets of a wide matrix, where any basis writes most columns with all of it.
 
     To find every one is NP-hard, so this looks in blocks too narrow to be dependent by chance.
     """
-    found: list[np.ndarray] = []
+    found: set[Terms] = set()
     for block, is_window in _blocks(len(matrix), len(term_of), width):
         if len(found) > _MAX_BLOCKS:
             break
         part = matrix[:, block]
         if triangular(part).diagonal().min() > 1:
             continue
-        members = set(block.tolist())
-        if is_window or not any(members.issuperset(known.tolist()) for known in found):
-            circuits = _all_circuits(part, _null_vectors(part)[1], term_of[block])
-            found += [block[np.flatnonzero(vector)] for vector in circuits]
+        members = set(term_of[block].tolist())
+        if is_window or not any(known <= members for known in found):
+            found |= _circuits(part, _null_vectors(part)[1], term_of[block])
     return found
 
 
@@ -89,43 +108,97 @@ def _blocks(rows: int, columns: int, width: int) -> Iterator[tuple[np.ndarray, b
         yield from ((rng.choice(columns, width, replace=False), False) for _ in range(count // 4))
 
 
-def _null_vectors(matrix: np.ndarray) -> tuple[int, list[np.ndarray]]:
+def _null_vectors(matrix: np.ndarray) -> tuple[int, np.ndarray]:
     """The rank, and each column outside a basis written in that basis."""
     factor, order = linalg.qr(matrix, mode="r", pivoting=True, check_finite=False)
     rank = int(np.sum(np.abs(factor.diagonal()) > 1))
     if rank == matrix.shape[1]:
-        return rank, []
-    inverse = np.linalg.inv(factor[:rank, :rank])
+        return rank, np.empty((0, rank))
+    inverse = triangular_inverse(factor[:rank, :rank])
     weights = inverse @ factor[:rank, rank:]
     # A basis column takes part only if leaving it out would leave more than rounding error.
     weights[np.abs(weights) <= np.linalg.norm(inverse, axis=1)[:, None]] = 0.0
     vectors = np.zeros((len(order) - rank, len(order)))
     vectors[:, order] = np.hstack([weights.T, -np.eye(len(vectors))])
-    return rank, list(vectors)
+    return rank, vectors
 
 
-def _all_circuits(
-    matrix: np.ndarray, vectors: list[np.ndarray], term_of: np.ndarray
-) -> list[np.ndarray]:
-    """Close a basis of null vectors under cancelling one column between two of them."""
-    if len(vectors) < 2:
-        return vectors
-    known = {np.flatnonzero(v).tobytes() for v in vectors}
-    budget = _MAX_COMBINATIONS
-    for column in np.flatnonzero(np.count_nonzero(vectors, axis=0) > 1):
-        for first, second in combinations([v for v in vectors if v[column]], 2):
-            if (budget := budget - 1) < 0:
-                return vectors
-            if len(set(term_of[(first != 0) | (second != 0)])) == 2:
-                continue  # Nested factors: the same pair of terms again.
-            left, right = first * second[column], second * first[column]
-            mixed = np.where(np.isclose(left, right, rtol=1e-7, atol=0), 0.0, left - right)
-            support = np.flatnonzero(mixed)
-            if support.tobytes() not in known:
-                known.add(support.tobytes())
-                if np.linalg.matrix_rank(matrix[:, support], tol=1) == len(support) - 1:
-                    vectors.append(mixed / np.abs(mixed).max())
-    return vectors
+def _circuits(matrix: np.ndarray, vectors: np.ndarray, term_of: np.ndarray) -> set[Terms]:
+    """Dependent sets of terms, and among them the smallest that these null vectors' span holds.
+
+    Any other smallest set lacks a term of a known one, so the search bans each of those in turn.
+    It works on whole terms, and so costs little more for a factor of thousands of levels.
+    """
+    found = {frozenset(term_of[vector != 0].tolist()) for vector in vectors}
+    budget = _MAX_ELIMINATIONS
+    for group in _overlapping(vectors, term_of):
+        queue, seen = deque([_NullSpace.of(group, term_of)]), set()
+        own: list[Terms] = []
+        while queue and budget > 0:
+            space = queue.popleft()
+            if not space.terms or space.terms in seen:
+                continue
+            seen.add(space.terms)
+            circuit = next((known for known in own if known <= space.terms), None)
+            if circuit is None:
+                smallest, budget = space.smallest(), budget - len(space.terms)
+                own.append(circuit := smallest.terms)
+                if circuit not in found and smallest.holds_in(matrix):
+                    found.add(circuit)
+            if len(space.basis) > 1:
+                queue.extend(space.without(term) for term in circuit)
+                budget -= len(circuit)
+    return found
+
+
+def _overlapping(vectors: np.ndarray, term_of: np.ndarray) -> Iterator[np.ndarray]:
+    """The groups of two or more vectors that shared terms connect."""
+    if len(vectors) > 1:
+        rows, columns = np.nonzero(vectors)
+        touches = sparse.csr_matrix((np.ones(len(rows)), (rows, term_of[columns])))
+        groups = csgraph.connected_components(touches @ touches.T)[1]
+        yield from (vectors[groups == group] for group in np.flatnonzero(np.bincount(groups) > 1))
+
+
+class _NullSpace:
+    """Null vectors on some `columns`, over `scales` that leave no term's entries negligible."""
+
+    def __init__(
+        self, basis: np.ndarray, columns: np.ndarray, scales: np.ndarray, term_of: np.ndarray
+    ) -> None:
+        used = np.linalg.norm(basis, axis=0) > _NEGLIGIBLE
+        self.basis, self.columns, self.scales = basis[:, used], columns[used], scales[used]
+        self.term_of = term_of[used]
+        self.terms: Terms = frozenset(self.term_of.tolist())
+
+    @classmethod
+    def of(cls, vectors: np.ndarray, term_of: np.ndarray) -> "_NullSpace":
+        (columns,) = np.nonzero(vectors.any(axis=0))
+        scales = np.linalg.norm(vectors[:, columns], axis=0)
+        basis = np.linalg.qr((vectors[:, columns] / scales).T)[0].T
+        return cls(basis, columns, scales, term_of[columns])
+
+    def without(self, term: int) -> "_NullSpace":
+        """The vectors that are zero on this term."""
+        block = self.basis[:, self.term_of == term]
+        left, values, _ = np.linalg.svd(block, full_matrices=block.shape[1] < len(block))
+        basis = left[:, np.count_nonzero(values > _NEGLIGIBLE) :].T @ self.basis
+        return _NullSpace(basis, self.columns, self.scales, self.term_of)
+
+    def smallest(self) -> "_NullSpace":
+        """A part from which no term can be left out."""
+        space = self
+        for term in sorted(self.terms):
+            if len(space.basis) > 1 and term in space.terms:
+                space = smaller if (smaller := space.without(term)).terms else space
+        return space
+
+    def holds_in(self, matrix: np.ndarray) -> bool:
+        """Whether the columns really are dependent: by one of the vectors, or else by any."""
+        part, vector = matrix[:, self.columns], self.basis[0] * self.scales
+        if np.linalg.norm(part @ vector) <= np.linalg.norm(vector):
+            return True
+        return bool(np.linalg.matrix_rank(part, tol=1) < len(vector))
 
 
 def _proportional_pairs(matrix: np.ndarray) -> list[np.ndarray]:

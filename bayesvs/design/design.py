@@ -9,7 +9,9 @@ import pandas as pd
 from scipy import sparse
 
 from bayesvs.data.variables import CodedRows, Variables
+from bayesvs.design.reduction import Reduction
 from bayesvs.design.regression import Regression
+from bayesvs.design.whitening import for_products
 from bayesvs.design.within import Within
 from bayesvs.exceptions import DataError, quoted
 
@@ -48,18 +50,16 @@ class Design(Regression):
     ----------
     transform : sparse array
         Takes the coefficients of ``X`` to those of the original candidate columns.
-    total_ss : float
-        The sum of squares against which R-squared is measured.
-    within : Within
-        The weighted rows, less their means or absorbed effects.
+    reduction : Reduction
+        The original columns' rows and factor, from which other designs can be derived.
     """
 
+    dof: int
     variables: Variables
     column_names: tuple[str, ...]
     transform: sparse.csr_array
     flat: FlatBlock
-    total_ss: float
-    within: Within
+    reduction: Reduction
     orthogonalize: str | None = None
 
     def __repr__(self) -> str:
@@ -72,7 +72,7 @@ class Design(Regression):
     @property
     def columns(self) -> pd.DataFrame:
         """The standardised columns that are selected among, before weighting."""
-        slopes = self.locate(self.variables.coded_rows).slopes
+        slopes = self.locate(self.variables.coded_rows, variance=False).slopes
         return pd.DataFrame(slopes, index=self.variables.index, columns=list(self.column_names))
 
     @property
@@ -80,6 +80,16 @@ class Design(Regression):
         """The matrix that takes coefficients of `columns` to those of the original candidates."""
         names = list(self.variables.column_names[self.variables.n_flat :])
         return pd.DataFrame(self.transform.toarray(), index=names, columns=list(self.column_names))
+
+    @property
+    def within(self) -> Within:
+        """The weighted rows, less their means or absorbed effects."""
+        return self.reduction.within
+
+    @property
+    def total_ss(self) -> float:
+        """The response's sum of squares, beyond any intercept or absorbed effects."""
+        return float(np.sum(self.reduction.factor[self.variables.has_intercept :, -1] ** 2))
 
     @property
     def n_rows(self) -> int:
@@ -111,8 +121,11 @@ class Design(Regression):
 
         The error of the absorbed effects takes the place of the intercept's, in ``flat[:, 0]``.
         That is right for each row, and for differences within the same levels. Means do not need
-        it, and ``variance=False`` saves the work.
+        it, and ``variance=False`` saves the work. Rows without `levels` are taken to be within
+        their levels already, and get no effects.
         """
+        if self.variables.absorbed and not rows.levels:
+            return self.combinations(rows.exog * (np.arange(rows.exog.shape[1]) > 0))
         absorber, effects, centre = self.within.absorber, self.within.effects, self.flat.centre
         centred = np.empty((len(rows.exog), len(centre)), order="F")
         np.subtract(rows.exog, centre[:-1], out=centred[:, :-1])
@@ -153,9 +166,13 @@ class Design(Regression):
 
     def _points(self, flat: np.ndarray, candidates: np.ndarray) -> LinearFunctions:
         flat = flat @ self._flat_inverse
-        slopes = candidates @ self.transform
+        slopes = candidates @ self._transform
         slopes -= flat @ self.flat.loadings[:, :-1]
         return LinearFunctions(flat @ self.flat.loadings[:, -1], flat, slopes)
+
+    @cached_property
+    def _transform(self) -> sparse.csr_array | np.ndarray:
+        return for_products(self.transform)
 
     @cached_property
     def _flat_inverse(self) -> np.ndarray:

@@ -1,80 +1,103 @@
 """The normal equations of the absorbed effects, once the largest factor is eliminated."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
 from bayesvs.data.variables import Grouping
+from bayesvs.design.dependence import triangular_inverse
 
-MAX_DIRECT_LEVELS = 2_000
 # Of a level's total weight. Less than this, given the levels before it, is rounding error.
 _SMALLEST_PIVOT = 1e-11
+_BLOCK_FLOATS = 2**18
 
 
-class LevelEquations(NamedTuple):
-    """``S = gram - shares' diag(totals) shares``, with a row for each of the other levels."""
+class LevelEquations:
+    """``S = gram - shares' diag(totals) shares``, for factors of which the first is the largest.
 
-    gram: sparse.csr_array
-    shares: sparse.csr_array
-    totals: np.ndarray
-    starts: np.ndarray
+    Attributes
+    ----------
+    totals : ndarray
+        The weight of each level of the first factor.
+    shares : sparse array
+        The part of that weight that falls in each level of the other factors.
+    gram : sparse array
+        ``D'WD`` for the other factors' dummies.
+    starts : ndarray
+        Where the levels of each of the other factors start, and then their number, `size`.
+    """
 
-    @classmethod
-    def of(
-        cls, largest: Grouping, others: Sequence[Grouping], weights: np.ndarray | None
-    ) -> "LevelEquations":
+    def __init__(self, factors: Sequence[Grouping], weights: np.ndarray | None) -> None:
+        self.factors, (largest, *others) = factors, factors
         weights = np.ones(len(largest.codes)) if weights is None else weights
-        totals = np.bincount(largest.codes, weights)
-        shares = sparse.hstack([_table(largest, other, weights) for other in others], "csr")
-        shares.data /= np.repeat(totals, np.diff(shares.indptr))
+        self.totals = np.bincount(largest.codes, weights)
+        self.starts = np.cumsum([0, *(other.n_levels for other in others)])
+        self.size = int(self.starts[-1])
+        self.shares = sparse.csr_array((largest.n_levels, self.size))
+        self.gram = sparse.csr_array((self.size, self.size))
+        if not others:
+            return
+        tables = [cross_table(largest, other, weights) for other in others]
+        self.shares = sparse.csr_array(sparse.hstack(tables, "csr"))
+        self.shares.data /= np.repeat(self.totals, np.diff(self.shares.indptr))
         blocks = np.full((len(others), len(others)), None)
         for i, other in enumerate(others):
             blocks[i, i] = sparse.diags(np.bincount(other.codes, weights))
         for i, j in combinations(range(len(others)), 2):
-            blocks[i, j] = _table(others[i], others[j], weights)
+            blocks[i, j] = cross_table(others[i], others[j], weights)
             blocks[j, i] = blocks[i, j].T
-        starts = np.cumsum([0, *(other.n_levels for other in others)])
-        return cls(sparse.csr_array(sparse.bmat(blocks)), sparse.csr_array(shares), totals, starts)
+        self.gram = sparse.csr_array(sparse.bmat(blocks))
+
+    def sparse_matrix(self) -> sparse.csr_array:
+        return self.gram - self.shares.T @ (sparse.diags(self.totals) @ self.shares)
+
+    def dense_matrix(self) -> np.ndarray:
+        if 20 * self.shares.nnz <= len(self.totals) * self.size:
+            return self.sparse_matrix().toarray()
+        # In a panel most pairs of levels occur, and dense products are many times faster.
+        matrix, step = self.gram.toarray(), _BLOCK_FLOATS // self.size
+        for start in range(0, len(self.totals), step):
+            rows = slice(start, start + step)
+            block = self.shares[rows].toarray() * np.sqrt(self.totals[rows, None])
+            matrix -= block.T @ block
+        return matrix
 
 
-def _table(first: Grouping, second: Grouping, weights: np.ndarray) -> sparse.csr_array:
+def cross_table(first: Grouping, second: Grouping, weights: np.ndarray) -> sparse.csr_array:
     """The total weight of each pair of levels."""
-    shape = first.n_levels, second.n_levels
-    return sparse.csr_array((weights, (first.codes, second.codes)), shape=shape)
+    levels = first.codes.astype(np.int32), second.codes.astype(np.int32)
+    return sparse.csr_array((weights, levels), shape=(first.n_levels, second.n_levels))
 
 
-class Solver:
-    """A pivoted Cholesky factor, which also reveals the rank."""
+class DirectSolver:
+    """A pivoted Cholesky factor of the equations, which also reveals their rank."""
 
     def __init__(self, equations: LevelEquations) -> None:
-        gram, shares, totals, _ = equations
-        scale = 1 / np.sqrt(gram.diagonal())
-        matrix = (gram - shares.T @ (sparse.diags(totals) @ shares)).toarray()
-        matrix *= np.outer(scale, scale)
-        factor, order, rank, _ = linalg.lapack.dpstrf(matrix, tol=_SMALLEST_PIVOT)
-        self.rank = int(rank) if matrix.max() > _SMALLEST_PIVOT else 0
-        self._kept, self._size = order[: self.rank] - 1, len(scale)
-        self._factor = np.triu(factor[: self.rank, : self.rank]) / scale[self._kept]
-        self.accuracy = 1e-13 / factor.diagonal()[: self.rank].min(initial=1.0)
+        self._size, self.rank, self.accuracy = equations.size, 0, 0.0
+        if not equations.size:
+            return
+        scale = 1 / np.sqrt(equations.gram.diagonal())
+        matrix = equations.dense_matrix() * np.outer(scale, scale)
+        # LAPACK does not hold its first pivot to the tolerance.
+        if matrix.max() > _SMALLEST_PIVOT:
+            factor, order, self.rank, _ = linalg.lapack.dpstrf(matrix, tol=_SMALLEST_PIVOT)
+            self._kept = order[: self.rank] - 1
+            self._factor = np.triu(factor[: self.rank, : self.rank]) / scale[self._kept]
+            self.accuracy = 1e-13 / factor[self.rank - 1, self.rank - 1]
 
-    def solve(self, sums: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    def solve(self, sums: np.ndarray) -> np.ndarray:
+        """One of the solutions, for each column of right-hand sides."""
         solved = np.zeros(sums.shape)
         if self.rank:
-            solved[self._kept] = linalg.cho_solve(
-                (self._factor, False), sums[self._kept], False, False
-            )
+            cholesky = self._factor, False
+            solved[self._kept] = linalg.cho_solve(cholesky, sums[self._kept], check_finite=False)
         return solved
 
-    @cached_property
     def inverse_root(self) -> np.ndarray:
+        """An ``A`` for which ``A A'`` is a generalised inverse of ``S``."""
         root = np.zeros((self._size, self.rank))
-        root[self._kept] = np.linalg.inv(self._factor)
+        if self.rank:
+            root[self._kept] = triangular_inverse(self._factor)
         return root
-
-
-def solver_for(equations: LevelEquations) -> Solver:
-    return Solver(equations)

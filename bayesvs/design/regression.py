@@ -24,9 +24,9 @@ class Regression(TermStructure):
         The n of the priors.
     n_flat : int
         The number of columns that every model holds.
-    dof : int
-        The residual degrees of freedom of the smallest model.
-    likelihood_nobs : int
+    dof : float
+        The residual degrees of freedom of the smallest model. Robust errors make it fractional.
+    likelihood_nobs : float
         The n in the maximised likelihood ``q^(-n/2)``. With independent errors it is `nobs`.
     factor : ndarray
         The triangular ``F`` with ``F'F = [X y]'[X y]``, and at most one row for each column.
@@ -37,8 +37,8 @@ class Regression(TermStructure):
     response: str
     nobs: int
     n_flat: int
-    dof: int
-    likelihood_nobs: int
+    dof: float
+    likelihood_nobs: float
     factor: np.ndarray
     tolerance: np.ndarray
     rank: int

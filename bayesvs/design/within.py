@@ -40,13 +40,20 @@ class Within:
         effects = absorber.effects(column - mean for column, mean in columns)
         return cls(variables, centre, absorber, effects)
 
+    def of_columns(self, variables: Variables, order: np.ndarray) -> "Within":
+        """For variables whose ``[exog, response]`` are these columns, with any intercept first."""
+        effects = self.effects and self.effects.of_columns(order[1:] - 1)
+        return Within(variables, self.centre[order], self.absorber, effects)
+
     def rows(self, rows: Any) -> np.ndarray:
         """The rows at these positions, or in this slice, as a new column-major array."""
         variables = self.variables
         response = response_of(variables, rows)
         block = np.empty((len(response), len(self.centre)), order="F")
         exog = variables.exog
-        exog = exog[rows] if isinstance(rows, slice) else exog.T.take(rows, axis=1).T
+        # Indexing by rows is slow on a column-major array, and `take` would copy any other.
+        by_column = exog.flags.f_contiguous and not isinstance(rows, slice)
+        exog = exog.T.take(rows, axis=1).T if by_column else exog[rows]
         np.subtract(exog, self.centre[:-1], out=block[:, :-1])
         np.subtract(response, self.centre[-1], out=block[:, -1])
         if self.effects is not None:
