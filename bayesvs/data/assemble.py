@@ -1,112 +1,184 @@
-"""From terms and a table to `Variables`: the road that formulas and arrays share."""
+"""From a specification and its rows to `Variables`: the road that formulas and arrays share."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from bayesvs.data.coding import code_terms, fill_columns, unknown_reference
-from bayesvs.data.columns import (
-    Factor,
-    Values,
-    check_finite,
-    check_meant_as_factor,
-    require_numbers,
-)
-from bayesvs.data.encoder import ArrayLayout, Recipe, TableEncoder
-from bayesvs.data.evaluation.expression import Memory
+from bayesvs.data.columns import Factor, check_finite
+from bayesvs.data.encoder import TableEncoder
 from bayesvs.data.evaluation.scope import columns_used
-from bayesvs.data.rows import read_rows
+from bayesvs.data.groups import Cells, Grouping
+from bayesvs.data.new_data import ArrayLayout
+from bayesvs.data.predictors import Predictors
+from bayesvs.data.reading import fingerprints
+from bayesvs.data.recipes import Recipe
+from bayesvs.data.response import check_exposure, read_response
+from bayesvs.data.rows import Rows
+from bayesvs.data.sources import values_to_keep
+from bayesvs.data.specification import Specification, check_roles, variables_in
 from bayesvs.data.table import Table
 from bayesvs.data.variables import INTERCEPT, Term, Variables
 from bayesvs.exceptions import DataError, FormulaError, quoted
-from bayesvs.formula.algebra import Product, term_name
+from bayesvs.formula.algebra import term_name
 from bayesvs.formula.heredity import find_parents
 from bayesvs.formula.syntax import Node
 
 
 def assemble(
+    specification: Specification,
     table: Table,
-    response: Node,
-    candidates: Sequence[Product],
+    scope: Mapping[str, Any],
     *,
-    intercept: bool,
-    always: Sequence[Product],
-    treatment: Product | None,
-    weights: Any,
-    missing: str,
     subset: Any = None,
-    heredity: bool = False,
-    scope: Mapping[str, Any] | None = None,
     layout: ArrayLayout | None = None,
 ) -> Variables:
-    """Evaluate, check and code distinct terms."""
-    flat: list[Product] = [()] * intercept + [*always] + ([treatment] if treatment else [])
-    # A variable spelled in two ways is shown in one.
-    distinct: dict[str, Node] = {}
-    for product in (*candidates, *flat):
-        for node in product:
-            distinct.setdefault(node.key, node)
-    nodes, position_of = list(distinct.values()), {key: i for i, key in enumerate(distinct)}
-    terms = [tuple(position_of[node.key] for node in product) for product in (*flat, *candidates)]
-    names = [term_name(tuple(nodes[v] for v in term)) if term else INTERCEPT for term in terms]
-    _check_distinct(names if intercept else [INTERCEPT, *names])
-
-    rows = read_rows(
-        [response, *nodes],
-        table,
-        {} if scope is None else scope,
-        weights=weights,
-        subset=subset,
-        missing=missing,
+    """Evaluate the variables, choose the rows, and code the terms."""
+    check_roles(specification)
+    auxiliaries, n_flat = specification.auxiliaries, len(specification.flat)
+    rows = Rows(specification, table, scope, subset)
+    _check_response_is_apart(specification, rows)
+    _check_treatment_is_apart(specification, rows)
+    endog, trials = read_response(
+        [rows[node] for node in specification.response],
+        specification.response_name,
+        specification.family,
+        rows.index,
     )
-    _check_response_is_apart([response, *nodes], rows.memories, table)
-    endog = _checked_response(rows.values[0], response.label)
-    labels = [node.label for node in nodes]
-    values = [_settle_levels(*pair) for pair in zip(rows.values[1:], labels, strict=True)]
-    coded = code_terms(terms, values, labels)
-    column_names = [name for _, columns in coded for name in columns]
-    if intercept:
-        column_names[0] = INTERCEPT
+    absorbed = _absorbed(specification, rows)
+    clusters = tuple(checked_clusters(rows.grouping(term)) for term in auxiliaries.clusters)
+
+    predictors = Predictors(specification, rows)
+    always_factors = predictors.always_factors()
+    if specification.family and specification.family.is_binomial:
+        _check_rows_per_level(always_factors, len(endog) if trials is None else trials.sum())
+    coded = predictors.code()
+    column_names = [name for term in coded for name in term.column_names]
+    _check_distinct([term.name for term in coded] + [INTERCEPT] * (() not in specification.flat))
     _check_distinct(column_names)
-    blocks = [block for term_blocks, _ in coded for block in term_blocks]
-    exog = fill_columns(blocks, values, len(endog))
+    exog = predictors.fill(coded)
+    terms, stop = [], 0
+    for term, parents in zip(coded, [[]] * n_flat + _parents(specification, rows), strict=True):
+        start, stop = stop, stop + len(term.column_names)
+        needs = tuple(coded[n_flat + parent].name for parent in parents)
+        terms.append(Term(term.name, range(start, stop), needs))
+        if term.can_overflow:
+            check_finite(exog[:, start:stop], term.name, rows.index)
+    instruments = predictors.code_instruments(coded)
 
-    parents: list[list[int]] = [[]] * len(candidates)
-    if heredity:
-        constants = {k: v for memory in rows.memories for k, v in memory.constants.items()}
-        parents = find_parents(candidates, constants)
-    built, stop = [], 0
-    for term, name, (_, columns), needs in zip(
-        terms, names, coded, [[]] * len(flat) + parents, strict=True
-    ):
-        start, stop = stop, stop + len(columns)
-        if len(term) > 1:
-            check_finite(exog[:, start:stop], name, rows.index)
-        built.append(Term(name, range(start, stop), tuple(names[len(flat) + i] for i in needs)))
+    recipes = predictors.recipes()
+    blocks = [block for term in coded for block in term.blocks]
+    source_values, source_levels = values_to_keep(recipes, blocks, predictors.values, rows)
+    groups, effects = _group_recipes(specification, rows, absorbed)
 
-    recipes = [
-        Recipe.from_fit(node, table, value, memory)
-        for node, value, memory in zip(
-            [response, *nodes], [endog, *values], rows.memories, strict=True
-        )
-    ]
+    def recipe(node: Node) -> Recipe:
+        values = rows.values[node.key]
+        numbers = np.empty(0) if isinstance(values, Factor) else values
+        return Recipe.from_fit(node, table, numbers, rows.learned[node.key])
+
+    def unless_array(nodes: list[Node]) -> list[Recipe | None]:
+        return [None if node.key in auxiliaries.arrays else recipe(node) for node in nodes]
+
+    encoder = TableEncoder(
+        response=[recipe(node) for node in specification.response],
+        recipes=recipes,
+        blocks=blocks,
+        layout=layout,
+        interactions=predictors.incomplete_cells(),
+        groups=groups,
+        effects=effects,
+        offsets=unless_array(auxiliaries.offsets),
+        exposures=unless_array(auxiliaries.exposures),
+        source_levels=source_levels,
+        has_labelled_rows=table.has_labelled_rows,
+    )
+    is_left_out = np.ones(len(table), bool)
+    is_left_out[rows.positions] = False
+    if is_left_out.any():
+        left_out = table.take(np.flatnonzero(is_left_out))
+        encoder = encoder.excusing(fingerprints(left_out, encoder.columns_read))
     return Variables(
-        response=response.label,
+        response=specification.response_name,
         endog=endog,
         exog=exog,
         column_names=tuple(column_names),
-        flat_terms=tuple(built[: len(flat)]),
-        terms=tuple(built[len(flat) :]),
-        treatment=names[len(flat) - 1] if treatment else None,
-        weights=rows.weights,
+        flat_terms=tuple(terms[:n_flat]),
+        terms=tuple(terms[n_flat:]),
+        treatment=terms[n_flat - 1].name if specification.treatment else None,
+        weights=next((rows.numbers(node, "weights") for node in auxiliaries.weights), None),
         index=rows.index.copy(deep=True),
         rows=rows.positions,
         n_given=len(table),
         n_dropped=rows.n_dropped,
-        encoder=TableEncoder(recipes[0], recipes[1:], blocks, layout),
+        encoder=encoder,
+        family=specification.family,
+        offset=_offset(specification, rows),
+        trials=trials,
+        absorbed=absorbed,
+        always_factors=always_factors,
+        clusters=clusters,
+        instruments=predictors.fill(instruments) if instruments else None,
+        instrument_names=tuple(name for term in instruments for name in term.column_names),
+        n_singletons=rows.n_singletons,
+        source_values=source_values,
     )
+
+
+def checked_clusters(clusters: Grouping) -> Grouping:
+    if clusters.n_levels < 2:
+        raise DataError(
+            f"{clusters.name!r} puts all the rows in use in one cluster, and clustered errors "
+            "need at least two. Cluster by something finer, or leave cluster out."
+        )
+    return clusters
+
+
+def _parents(specification: Specification, rows: Rows) -> list[list[int]]:
+    if not specification.heredity:
+        return [[]] * len(specification.candidates)
+    constants = {k: v for learned in rows.learned.values() for k, v in learned.constants.items()}
+    return find_parents(specification.candidates, constants)
+
+
+def _offset(specification: Specification, rows: Rows) -> np.ndarray | None:
+    parts = [rows.numbers(node, "an offset") for node in specification.auxiliaries.offsets]
+    for node in specification.auxiliaries.exposures:
+        check_exposure(exposure := rows.numbers(node, "an exposure"), node.label, rows.index)
+        parts.append(np.log(exposure))
+    return np.sum(parts, axis=0) if parts else None
+
+
+def _absorbed(specification: Specification, rows: Rows) -> tuple[Grouping, ...]:
+    terms = specification.auxiliaries.absorbed
+    for node in variables_in(terms):
+        factor = rows.groups[node.key]
+        # Quarters such as 1990.25 are fair groups, but they have many rows each.
+        if factor.origin != "declared" and len(factor.levels) > len(factor) / 5:
+            fractions = (v for v in factor.levels if isinstance(v, float) and not v.is_integer())
+            if (example := next(fractions, None)) is not None:
+                raise DataError(
+                    f"{node.label!r} holds measurements such as {example:g}, so it is no fixed "
+                    f"effect. To absorb each of its values, write C({node.text}). For a control, "
+                    "pass always=; for an instrument, treatment= and instruments=."
+                )
+    return tuple(map(rows.grouping, terms))
+
+
+def _group_recipes(
+    specification: Specification, rows: Rows, absorbed: tuple[Grouping, ...]
+) -> tuple[list[Recipe], list[Cells]]:
+    """How to read the absorbed variables from new data, and the cells that make each effect."""
+    terms = specification.auxiliaries.absorbed
+    nodes = variables_in(terms)
+    factors = [rows.groups[node.key][rows.kept].compacted() for node in nodes]
+    position = {node.key: v for v, node in enumerate(nodes)}
+    effects = []
+    for term, grouping in zip(terms, absorbed, strict=True):
+        variables = [position[node.key] for node in term]
+        effects.append(Cells.of(variables, [factors[v].codes for v in variables], grouping))
+    pairs = zip(nodes, factors, strict=True)
+    return [Recipe.from_fit(n, rows.table, f, rows.learned[n.key]) for n, f in pairs], effects
 
 
 def _check_distinct(names: list[str]) -> None:
@@ -117,46 +189,47 @@ def _check_distinct(names: list[str]) -> None:
         )
 
 
-def _check_response_is_apart(nodes: list[Node], memories: list[Memory], table: Table) -> None:
+def _reads_again(first: Node, others: list[Node], rows: Rows) -> Node | None:
+    """A variable that is `first`, or is made from the one column that `first` is made from."""
+    used = columns_used(first, rows.table)
+    has_one_source = len(used) == 1 and not rows.learned[first.key].spans_rows
+    for node in others:
+        is_row_wise = has_one_source and not rows.learned[node.key].spans_rows
+        if node.key == first.key or (is_row_wise and used[0] in columns_used(node, rows.table)):
+            return node
+    return None
+
+
+def _check_response_is_apart(specification: Specification, rows: Rows) -> None:
     """Refuse y ~ y and y ~ log(y); a lag of y, or pop in I(y / pop) ~ pop, is fair."""
-    response = nodes[0]
-    used = columns_used(response, table)
-    has_one_source = len(used) == 1 and not memories[0].spans_rows
-    for node, memory in zip(nodes[1:], memories[1:], strict=True):
-        shares_it = (
-            has_one_source and not memory.spans_rows and used[0] in columns_used(node, table)
-        )
-        if shares_it or node.key == response.key:
+    instruments = variables_in(specification.auxiliaries.instruments)
+    for role, nodes in ("predictors", specification.predictors), ("instruments", instruments):
+        if node := _reads_again(specification.response[0], nodes, rows):
             raise FormulaError(
-                f"The response {response.label!r} is also among the predictors, as "
+                f"The response {specification.response_name!r} is also among the {role}, as "
                 f"{node.label!r}. Take that term out."
             )
 
 
-def _checked_response(values: Values, name: str) -> np.ndarray:
-    if isinstance(values, Factor) and all(isinstance(level, bool) for level in values.levels):
-        values = np.array(values.levels, float)[values.codes]
-    endog = np.array(require_numbers(values, name, "the response"))
-    if endog.ndim > 1:
-        raise FormulaError(f"The response {name!r} has several columns. Fit one at a time.")
-    if endog.min() == endog.max():
-        rows = f"all {len(endog):,} rows" if len(endog) > 1 else "the only row"
-        raise DataError(
-            f"The response {name!r} is constant: {endog[0]:g} in {rows} in use, so there is "
-            "nothing to explain. Check the column, the subset and the rows that were dropped."
-        )
-    return endog
+def _check_treatment_is_apart(specification: Specification, rows: Rows) -> None:
+    """Whatever is made from an endogenous treatment is endogenous too."""
+    treatment, instruments = specification.treatment, specification.auxiliaries.instruments
+    if not treatment or not instruments or len(treatment) > 1:
+        return
+    for term in (*specification.flat[:-1], *specification.candidates, *instruments):
+        if _reads_again(treatment[0], list(term), rows):
+            raise DataError(
+                f"{term_name(term)!r} is made from the treatment {term_name(treatment)!r}, so it "
+                "is endogenous too, and can be neither a control nor an instrument. Take it out, "
+                "or make one treatment of both with cbind(), with an instrument for each."
+            )
 
 
-def _settle_levels(values: Values, name: str) -> Values:
-    """A factor with only the levels in use, its reference first."""
-    if not isinstance(values, Factor):
-        return values
-    levels = values.used_levels()
-    if values.reference is not None:
-        if values.reference not in levels:
-            raise unknown_reference(values.reference, levels, name)
-        levels.insert(0, levels.pop(levels.index(values.reference)))
-    factor = values if levels == values.levels else values.recoded(levels, name)
-    check_meant_as_factor(factor, name)
-    return factor
+def _check_rows_per_level(factors: tuple[Grouping, ...], n_trials: float) -> None:
+    for factor in factors:
+        if factor.n_levels >= 10 and (each := n_trials / factor.n_levels) < 10:
+            raise DataError(
+                f"The fixed effects {factor.name!r} have {each:.1f} rows to a level. With under "
+                "ten, they bias the coefficients of a logit or probit away from zero. Fit a "
+                "linear probability model: leave family out, and pass them as absorb=."
+            )

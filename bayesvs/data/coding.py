@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,8 @@ class Part(NamedTuple):
         Its position among the variables.
     contrast : ndarray or None
         None for numbers. For a factor, a matrix with a row for each level; or, as dummies need
-        no matrix, a vector of the levels that get one.
+        no matrix, a vector of the levels that get one. A boolean is held as numbers, and has
+        a matrix only where both its levels get a column.
     """
 
     variable: int
@@ -35,6 +36,8 @@ class Part(NamedTuple):
 
 # All products of one column from each part, the first part varying fastest. No parts: ones.
 Block = list[Part]
+
+_ALL_ROWS = slice(None)
 
 
 def check_column_count(count: int, widest: str | None = None) -> None:
@@ -47,13 +50,16 @@ def check_column_count(count: int, widest: str | None = None) -> None:
 
 
 def code_terms(
-    terms: Sequence[tuple[int, ...]], values: Sequence[Values], labels: Sequence[str]
+    terms: Sequence[tuple[int, ...]],
+    values: Sequence[Values],
+    labels: Sequence[str],
+    booleans: Collection[int],
 ) -> list[tuple[list[Block], list[str]]]:
     """The blocks and column names of each term, given as the positions of its variables."""
-    is_factor = [isinstance(value, Factor) for value in values]
+    is_factor = [isinstance(value, Factor) or v in booleans for v, value in enumerate(values)]
     sizes = [
-        len(value.levels) if isinstance(value, Factor) else math.prod(value.shape[1:])
-        for value in values
+        len(value.levels) if isinstance(value, Factor) else math.prod(value.shape[1:]) + is_pair
+        for value, is_pair in zip(values, is_factor, strict=True)
     ]
 
     def check(widths: list[int], count: int) -> None:
@@ -72,7 +78,9 @@ def code_terms(
     has_factors = any(is_factor)
     spanned: dict[frozenset[int], set[object]] = defaultdict(set)
     choices: list[list[dict[int, bool]]] = [[{}]] * len(terms)
-    for position in sorted(range(len(terms)), key=lambda position: len(terms[position])):
+    # A boolean goes after its peers, so that it is one column under its own name where it can be.
+    turns = [(len(term), any(v in booleans for v in term)) for term in terms]
+    for position in sorted(range(len(terms)), key=turns.__getitem__):
         term = terms[position]
         numeric = frozenset(v for v in term if not is_factor[v])
         if has_factors:
@@ -93,7 +101,10 @@ def code_terms(
         names: list[str] = []
         for block in layout:
             for v, full in block:
-                if (v, full) not in parts:
+                if v in booleans and full:
+                    both = [f"{labels[v]}[{level}]" for level in (False, True)]
+                    parts[v, full] = Part(v, 2, np.eye(2)), both
+                elif (v, full) not in parts:
                     parts[v, full] = _code_variable(v, values[v], labels[v], full)
             combinations = itertools.product(*(parts[key][1] for key in reversed(block)))
             names.extend(":".join(reversed(combination)) for combination in combinations)
@@ -132,9 +143,8 @@ def _base_level(levels: list[Level], reference: object, label: str) -> int:
         return 0
     if isinstance(reference, Level | np.generic) and reference in levels:
         return levels.index(reference)  # type: ignore[arg-type]
-    # patsy's position, but not where it could be a level whose rows are all gone.
-    are_text = all(isinstance(level, str) for level in levels)
-    if isinstance(reference, int) and -len(levels) <= reference < (len(levels) if are_text else 1):
+    # As in patsy, a whole number that is no level is a position.
+    if isinstance(reference, int) and -len(levels) <= reference < len(levels):
         return reference % len(levels)
     raise unknown_reference(reference, levels, label)
 
@@ -146,15 +156,24 @@ def unknown_reference(reference: object, levels: list[Level], label: str) -> For
     )
 
 
-def fill_columns(blocks: Sequence[Block], values: Sequence[Values], n_rows: int) -> np.ndarray:
+def block_width(block: Block) -> int:
+    return math.prod(part.width for part in block)
+
+
+def fill_columns(
+    blocks: Sequence[Block],
+    values: Sequence[Values] | Mapping[int, Values],
+    n_rows: int,
+    rows: np.ndarray | slice = _ALL_ROWS,
+) -> np.ndarray:
     """The blocks' columns side by side, in Fortran order, so that each is written in one sweep."""
-    widths = [math.prod(part.width for part in block) for block in blocks]
+    widths = [block_width(block) for block in blocks]
     exog = np.zeros((n_rows, sum(widths)), order="F")
     stop = 0
     for block, width in zip(blocks, widths, strict=True):
         start, stop = stop, stop + width
         if width:
-            _fill_block(exog[:, start:stop], block, values)
+            _fill_block(exog[:, start:stop], block, [values[part.variable][rows] for part in block])
     return exog
 
 
@@ -163,8 +182,7 @@ def _fill_block(out: np.ndarray, block: Block, values: Sequence[Values]) -> None
     offsets, is_lit = None, np.True_
     dense: list[list[tuple[int, np.ndarray]]] = []
     stride = 1
-    for variable, width, contrast in block:
-        value = values[variable]
+    for (_, width, contrast), value in zip(block, values, strict=True):
         if isinstance(value, Factor) and contrast is not None and contrast.ndim == 1:
             column_of_level = np.full(len(value.levels) + 1, -1)
             column_of_level[contrast] = np.arange(width)
@@ -172,7 +190,10 @@ def _fill_block(out: np.ndarray, block: Block, values: Sequence[Values]) -> None
             offsets = stride * columns + (0 if offsets is None else offsets)
             is_lit = is_lit & (columns >= 0)
         else:
-            matrix = np.asarray(contrast)[value.codes] if isinstance(value, Factor) else value
+            if isinstance(value, Factor):
+                matrix = np.asarray(contrast)[value.codes]
+            else:
+                matrix = value if contrast is None else np.column_stack([1 - value, value])
             matrix = matrix[:, None] if matrix.ndim == 1 else matrix
             dense.append([(stride * j, matrix[:, j]) for j in range(width)])
         stride *= width

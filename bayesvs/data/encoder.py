@@ -1,236 +1,250 @@
-"""Turning new data into a fitted model's columns, and saving how."""
+"""Turning new data into a fitted model's columns."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesvs.arguments import MAX_COLUMNS
-from bayesvs.data.coding import Block, Part, fill_columns
+from bayesvs.data.coding import Block, Part, block_width, fill_columns
 from bayesvs.data.columns import (
-    Factor,
     Level,
-    Values,
-    as_factor,
-    as_numbers,
     check_finite,
-    missing_rows,
-    require_numbers,
 )
-from bayesvs.data.evaluation.expression import Memory, evaluate
-from bayesvs.data.evaluation.scope import columns_used
-from bayesvs.data.rows import check_weights, read_weights
+from bayesvs.data.evaluation.expression import Memory
+from bayesvs.data.groups import Cells
+from bayesvs.data.new_data import ArrayLayout, new_table
+from bayesvs.data.reading import Reading, fingerprints, given_numbers
+from bayesvs.data.recipes import Recipe
+from bayesvs.data.response import check_exposure, check_weights, split_trials
 from bayesvs.data.storable import from_plain, to_plain
-from bayesvs.data.table import Table, as_array, as_table, has_named_columns
-from bayesvs.data.variables import CodedRows, Encoder
-from bayesvs.exceptions import DataError, DataWarning, FormulaError, quoted, warn
-from bayesvs.formula.syntax import Node, parse, unquote
+from bayesvs.data.table import Table, as_vectors
+from bayesvs.exceptions import DataError, quoted
 
-_FORMAT = 1
+_FORMAT = 2
 
 
-class Recipe(NamedTuple):
-    """How to get one variable from new data.
+class CodedRows(NamedTuple):
+    """Rows at which to predict, coded as the fitted ones were. An incomplete one is NaN in `exog`.
 
-    Attributes
-    ----------
-    source : str
-        A column's name; or, when there is a `memory`, the text to evaluate.
-    columns : list of str
-        The columns that it reads.
-    levels : list or None
-        A factor's levels.
-    width : int
-        Its number of columns, if it is numeric.
+    `levels` has each absorbed factor's codes, which are 0 in an incomplete row.
     """
 
-    source: str
-    columns: list[str]
-    memory: Memory | None
-    levels: list[Level] | None
-    width: int
+    exog: np.ndarray
+    index: pd.Index
+    offset: np.ndarray | None = None
+    trials: np.ndarray | None = None
+    levels: tuple[np.ndarray, ...] = ()
 
-    @classmethod
-    def from_fit(cls, node: Node, table: Table, values: Values, memory: Memory) -> "Recipe":
-        levels = values.levels if isinstance(values, Factor) else None
-        width = 1 if isinstance(values, Factor) else math.prod(values.shape[1:])
-        if node.kind in ("name", "column") and node.value in table:
-            return cls(node.value, [node.value], None, levels, width)
-        return cls(node.text, columns_used(node, table), memory, levels, width)
-
-    @property
-    def label(self) -> str:
-        return unquote(self.source)
-
-    def read(self, table: Table) -> Values:
-        if self.memory is not None:
-            values = self._compute(table, self.memory)
-        elif self.levels is not None:
-            values = as_factor(table[self.source], self.label)
-        else:
-            column = table[self.source]
-            numbers = as_numbers(column)
-            values = as_factor(column, self.label) if numbers is None else numbers
-        if self.levels is not None:
-            factor = values if isinstance(values, Factor) else as_factor(values, self.label)
-            return factor.recoded(self.levels, self.label)
-        if isinstance(values, Factor) and not any(isinstance(v, str) for v in values.levels):
-            values = np.array([*values.levels, np.nan], float)[values.codes]
-        numbers = require_numbers(values, self.label, "as in the fit it")
-        if math.prod(numbers.shape[1:]) == self.width:
-            return numbers
-        if not np.isnan(numbers).all():
-            raise DataError(
-                f"{self.label!r} gave {self.width} columns in the fit, and another number now. "
-                "Use a function whose columns do not depend on the rows, such as C()."
-            )
-        return np.full((len(table), self.width), np.nan)
-
-    def _compute(self, table: Table, memory: Memory) -> Values:
-        is_empty = [np.asarray(pd.isna(table[name])).all() for name in self.columns]
-        if memory.spans_rows:
-            warn(
-                f"{self.label!r} depends on other rows, and is computed from the new rows alone. "
-                "Check that this is meant: center, scale, poly and mean reuse the fitted rows.",
-                DataWarning,
-            )
-        try:
-            return evaluate(parse(self.source), table, memory)
-        except (DataError, FormulaError):
-            # A column of nothing but gaps has lost its type, so its methods may be gone.
-            if not any(is_empty):
-                raise
-        return np.full(len(table), np.nan)
-
-    def to_plain(self) -> dict[str, Any]:
-        memory = self.memory and {name: to_plain(v) for name, v in vars(self.memory).items()}
-        return {**self._asdict(), "memory": memory, "levels": to_plain(self.levels)}
-
-    @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "Recipe":
-        saved = plain["memory"]
-        memory = saved and Memory(**{name: from_plain(value) for name, value in saved.items()})
-        return cls(**{**plain, "memory": memory, "levels": from_plain(plain["levels"])})
+    def take(self, rows: np.ndarray | slice) -> "CodedRows":
+        offset, trials = (None if v is None else v[rows] for v in (self.offset, self.trials))
+        levels = tuple(codes[rows] for codes in self.levels)
+        return CodedRows(self.exog[rows], self.index[rows], offset, trials, levels)
 
 
-class ArrayLayout(NamedTuple):
-    """The columns of the ``exog`` that a model was given, for new data that have no names.
-
-    Attributes
-    ----------
-    names : list of str
-        The predictors, in order, without the column of ones.
-    ones : int or None
-        Where that column was.
-    had_names : bool
-        Whether the names are the caller's rather than x1, x2, ...
-    """
-
-    names: list[str]
-    ones: int | None
-    had_names: bool
-
-    def table(self, new: Any) -> Table:
-        array = as_array(new, "the new data")
-        width, ones = len(self.names), self.ones or 0
-        index = new.index if isinstance(new, pd.Series | pd.DataFrame) else None
-        if array.ndim < 2:
-            array = array.reshape(-1)
-            could_be_row = self.ones is not None and len(array) == 2 and index is None
-            is_column = width == 1 and not (could_be_row and is_ones(array[[ones]]))
-            array, index = (array[:, None], index) if is_column else (array[None, :], None)
-        if array.ndim == 2 and array.shape[1] in (width, width + 1):
-            names = list(self.names)
-            if array.shape[1] > width and is_ones(array[:, ones]):
-                names.insert(ones, "")
-            if len(names) == array.shape[1]:
-                return Table(array, names, len(array) if index is None else index)
-        raise DataError(
-            f"The new data have shape {array.shape}, but the model has {width} columns "
-            f"({quoted(self.names)}). Give those in order, with or without a column of ones at "
-            f"position {ones}."
-        )
-
-
-def is_ones(column: Any) -> bool:
-    """Whether a column is all ones, apart from any gaps."""
-    numbers = as_numbers(column)
-    if numbers is None or (len(numbers) and abs(numbers[0] - 1) > 0):
-        return False
-    ones = numbers == 1
-    return bool(ones.all() or (ones.any() and (ones | np.isnan(numbers)).all()))
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class TableEncoder:
-    """The `Encoder` of both formulas and arrays."""
+    """Turns new data into the columns that the model was fitted on.
 
-    response: Recipe
+    Attributes
+    ----------
+    recipes : list of Recipe
+        The variables that `blocks` and `interactions` number.
+    interactions : list of Cells
+        What the fit saw of each interaction that has an empty cell.
+    groups : list of Recipe
+        The variables that `effects` number.
+    effects : list of Cells
+        The levels of each absorbed term.
+    offsets, exposures : list
+        None stands for an array that was given apart from the data.
+    left_out : ndarray
+        Fingerprints of the rows that the fit was given and did not use.
+    source_levels : dict
+        The levels of the factors among ``Variables.source_values``.
+    """
+
+    response: list[Recipe]
     recipes: list[Recipe]
     blocks: list[Block]
     layout: ArrayLayout | None
+    interactions: list[Cells] = field(default_factory=list)
+    groups: list[Recipe] = field(default_factory=list)
+    effects: list[Cells] = field(default_factory=list)
+    offsets: list[Recipe | None] = field(default_factory=list)
+    exposures: list[Recipe | None] = field(default_factory=list)
+    left_out: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    source_levels: Mapping[str, list[Level]] = field(default_factory=dict)
+    has_labelled_rows: bool = True
 
-    def rows(self, new: Any) -> CodedRows:
+    @functools.cached_property
+    def columns_read(self) -> dict[str, None]:
+        """The names of the data's columns that a prediction needs."""
+        recipes = filter(None, (*self.recipes, *self.groups, *self.offsets, *self.exposures))
+        return dict.fromkeys(name for recipe in recipes for name in recipe.columns)
+
+    @functools.cached_property
+    def block_of_column(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.blocks)), list(map(block_width, self.blocks)))
+
+    def variables_of(self, column: int) -> frozenset[int]:
+        """The positions among `recipes` of the variables that a column multiplies."""
+        return frozenset(part.variable for part in self.blocks[self.block_of_column[column]])
+
+    def excusing(self, left_out: np.ndarray) -> "TableEncoder":
+        return replace(self, left_out=np.unique(left_out))
+
+    def rows(
+        self,
+        new: Any,
+        offset: Any = None,
+        exposure: Any = None,
+        *,
+        absorb: Any = None,
+        columns: Iterable[int] | None = None,
+    ) -> CodedRows:
+        """All columns, in order, under the caller's index.
+
+        Parameters
+        ----------
+        new : DataFrame, dict, Series or array_like
+        offset, exposure : number, str or array_like, optional
+            In place of those that the fit reads from the data. One that was an array at the fit
+            must be given.
+        absorb : array_like, optional
+            The labels of each absorbed variable, if `new` has no columns of them.
+        columns : positions in ``exog``, optional
+            Read only the variables that these columns need, and leave the others zero.
+        """
         table = self._table(new)
-        values = [recipe.read(table) for recipe in self.recipes]
-        incomplete = np.zeros(len(table), bool)
-        for recipe, value in zip(self.recipes, values, strict=True):
-            if isinstance(value, Factor) or not np.isfinite(value).all():
-                incomplete |= missing_rows(value)
-                if not isinstance(value, Factor):
-                    check_finite(value, recipe.label, table.index)
-        exog = fill_columns(self.blocks, values, len(table))
-        exog[np.flatnonzero(incomplete)] = np.nan
-        return CodedRows(exog, table.index)
+        if absorb is not None:
+            self._add_groups(table, absorb)
+        elif self.layout and (absent := [g.text for g in self.groups if g.columns[0] not in table]):
+            raise DataError(
+                f"The new data lack the fixed effects {quoted(absent)}. Give a frame that has "
+                "such columns, or pass each row's labels as absorb=."
+            )
+        reading = Reading(table, self._is_left_out)
+        if columns is None:
+            exog = self.encode(reading, self.recipes, None, self.interactions)
+        else:
+            chosen = np.fromiter(columns, np.intp)
+            exog = np.zeros((len(table), len(self.block_of_column)), order="F")
+            exog[:, chosen] = self.encode(reading, self.recipes, chosen, self.interactions)
+        groups = {v: reading.variable(recipe) for v, recipe in enumerate(self.groups)}
+        levels = [reading.cells(cells, self.groups, groups) for cells in self.effects]
+        parts = [
+            *_offsets(reading, self.offsets, offset, "offset"),
+            *_offsets(reading, self.exposures, exposure, "exposure"),
+        ]
+        exog[np.flatnonzero(reading.unusable())] = np.nan
+        return CodedRows(
+            exog,
+            table.index,
+            np.sum(parts, axis=0) if parts else None,
+            self._trials(table),
+            tuple(np.maximum(codes, 0) for codes in levels),
+        )
+
+    def encode(
+        self,
+        reading: Reading,
+        recipes: Sequence[Recipe],
+        columns: np.ndarray | None,
+        interactions: Sequence[Cells],
+    ) -> np.ndarray:
+        """Some of the columns, or all, from just the variables that they need."""
+        owners = self.block_of_column
+        chosen = range(len(self.blocks)) if columns is None else np.unique(owners[columns])
+        blocks = [self.blocks[block] for block in chosen]
+        in_blocks = [{part.variable for part in block} for block in blocks]
+        values = {v: reading.variable(recipes[v]) for v in sorted(set().union(*in_blocks))}
+        for cells in interactions:
+            if columns is None or any(used >= set(cells.variables) for used in in_blocks):
+                reading.cells(cells, recipes, values)
+        exog = fill_columns(blocks, values, len(reading.table))
+        if columns is None or np.array_equal(
+            filled := np.isin(owners, chosen).nonzero()[0], columns
+        ):
+            return exog
+        return exog[:, np.searchsorted(filled, columns)]
 
     def endog(self, new: Any) -> np.ndarray:
+        """The response of each row, or its share of successes; NaN where it is missing."""
         table = self._table(new)
-        if absent := [name for name in self.response.columns if name not in table]:
+        if absent := self._absent_response(table):
             raise DataError(
                 f"The new data lack the response. Pass a frame with the column {quoted(absent)} "
                 "beside the predictors."
             )
-        endog = np.array(self.response.read(table))
-        check_finite(endog, self.response.label, table.index)
-        return endog
+        return self._response(table)[0]
 
     def weights(self, new: Any, weights: Any) -> np.ndarray:
+        """Each row's precision weight, from a number, an array or a column name; None is 1."""
         table = self._table(new)
-        if weights is None:
-            return np.ones(len(table))
-        is_number = not isinstance(weights, str) and not pd.api.types.is_list_like(weights)
-        values = read_weights(np.full(len(table), weights) if is_number else weights, table, {})
-        check_weights(values, weights, table.index)
-        return values.copy()
+        values = given_numbers(1.0 if weights is None else weights, "weights", table)
+        check_weights(values, weights if isinstance(weights, str) else "weights", table.index)
+        return values
 
     def _table(self, new: Any) -> Table:
-        layout = self.layout
-        if isinstance(new, pd.Series):
-            needed = {name for recipe in self.recipes for name in recipe.columns}
-            if needed.intersection(str(label) for label in new.index[:MAX_COLUMNS]):
-                is_column = len(needed) == 1 and str(new.name) in needed
-                new = new.to_frame() if is_column else new.to_frame().T.infer_objects()
-            elif layout is None:
-                new = new.to_frame()
-        if layout is None or has_named_columns(new):
-            table = as_table(new, "the new data")
-            if layout is None or layout.had_names or any(name in table for name in layout.names):
-                return table
-        return layout.table(new)
+        return new_table(new, self.columns_read, self.layout)
+
+    def _add_groups(self, table: Table, absorb: Any) -> None:
+        vectors = as_vectors(absorb, "absorb")
+        names = list(dict.fromkeys(name for recipe in self.groups for name in recipe.columns))
+        if len(vectors) != len(names):
+            raise DataError(
+                f"absorb has {len(vectors)} columns, but the fit absorbed {quoted(names) or 'none'}."
+            )
+        for name, vector in zip(names, vectors, strict=True):
+            table.add(name, vector, "absorb")
+
+    def _is_left_out(self, table: Table) -> np.ndarray:
+        if not len(self.left_out) or not all(name in table for name in self.columns_read):
+            return np.zeros(len(table), bool)
+        return np.isin(fingerprints(table, self.columns_read), self.left_out)
+
+    def _absent_response(self, table: Table) -> list[str]:
+        return [name for recipe in self.response for name in recipe.columns if name not in table]
+
+    def _response(self, table: Table) -> tuple[np.ndarray, np.ndarray | None]:
+        matrix = np.column_stack([np.asarray(recipe.read(table)) for recipe in self.response])
+        check_finite(matrix, self.response[0].label, table.index)
+        return split_trials(matrix, self.response[0].label, table.index)
+
+    def _trials(self, table: Table) -> np.ndarray | None:
+        if sum(recipe.width for recipe in self.response) == 1 or self._absent_response(table):
+            return None
+        return np.column_stack([np.asarray(r.read(table)) for r in self.response]).sum(axis=1)
 
     def to_plain(self) -> dict[str, Any]:
+        """What rebuilds this encoder: dicts, lists, text, numbers and numeric arrays only."""
+        layout = self.layout
         return {
             "format": _FORMAT,
-            "response": self.response.to_plain(),
-            "recipes": [recipe.to_plain() for recipe in self.recipes],
-            "blocks": [[list(part) for part in block] for block in self.blocks],
-            "layout": self.layout and self.layout._asdict(),
+            **{key: [r and _stored_recipe(r) for r in rs] for key, rs in self._recipe_lists()},
+            "blocks": [[[p.variable, p.width, p.contrast] for p in block] for block in self.blocks],
+            "layout": layout
+            and {"names": layout.names, "ones": layout.ones, "had_names": layout.had_names},
+            "interactions": [[list(cells.variables), cells.seen] for cells in self.interactions],
+            "effects": [[list(cells.variables), cells.seen] for cells in self.effects],
+            "left_out": self.left_out,
+            "source_levels": [[name, to_plain(v)] for name, v in self.source_levels.items()],
+            "has_labelled_rows": self.has_labelled_rows,
         }
 
-    def __reduce__(self) -> tuple[Callable[..., Encoder], tuple[dict[str, Any]]]:
+    def _recipe_lists(self) -> Iterable[tuple[str, Sequence[Recipe | None]]]:
+        return {
+            "response": self.response,
+            "recipes": self.recipes,
+            "groups": self.groups,
+            "offsets": self.offsets,
+            "exposures": self.exposures,
+        }.items()
+
+    def __reduce__(self) -> tuple[Callable[..., "TableEncoder"], tuple[dict[str, Any]]]:
         return encoder_from_plain, (self.to_plain(),)
 
     def __deepcopy__(self, memo: Any) -> "TableEncoder":
@@ -238,23 +252,78 @@ class TableEncoder:
         return self
 
 
-def encoder_from_plain(plain: dict[str, Any]) -> Encoder:
-    """Rebuild an encoder. Nothing is parsed, imported or evaluated until it meets new data.
-
-    Parameters
-    ----------
-    plain : dict
-        What ``Encoder.to_plain`` returned, in this version or an earlier one.
-
-    Returns
-    -------
-    Encoder
-    """
+def encoder_from_plain(plain: dict[str, Any]) -> TableEncoder:
+    """Rebuild an encoder of this or an earlier format. Nothing is parsed, imported or evaluated."""
     if plain["format"] > _FORMAT:
         raise DataError("This model was saved by a later version of bayesvs. Upgrade to open it.")
+    if plain["format"] == 1:
+        added = ("groups", "offsets", "exposures", "interactions", "effects", "left_out")
+        plain = plain | {key: [] for key in (*added, "source_levels")}
+        plain |= {"response": [plain["response"]], "has_labelled_rows": True}
+    layout = plain["layout"]
+
+    def recipes(key: str) -> list[Any]:
+        return [stored and _restored_recipe(stored) for stored in plain[key]]
+
     return TableEncoder(
-        Recipe.from_plain(plain["response"]),
-        [Recipe.from_plain(recipe) for recipe in plain["recipes"]],
-        [[Part(*part) for part in block] for block in plain["blocks"]],
-        plain["layout"] and ArrayLayout(**plain["layout"]),
+        response=recipes("response"),
+        recipes=recipes("recipes"),
+        blocks=[
+            [Part(variable=v, width=w, contrast=c) for v, w, c in block]
+            for block in plain["blocks"]
+        ],
+        layout=layout and ArrayLayout(layout["names"], layout["ones"], layout["had_names"]),
+        interactions=[Cells(tuple(variables), seen) for variables, seen in plain["interactions"]],
+        groups=recipes("groups"),
+        effects=[Cells(tuple(variables), seen) for variables, seen in plain["effects"]],
+        offsets=recipes("offsets"),
+        exposures=recipes("exposures"),
+        left_out=np.asarray(plain["left_out"], np.uint64),
+        source_levels={name: from_plain(levels) for name, levels in plain["source_levels"]},
+        has_labelled_rows=plain["has_labelled_rows"],
     )
+
+
+def _stored_recipe(recipe: Recipe) -> dict[str, Any]:
+    learned = recipe.learned
+    return {
+        "source": recipe.text,
+        "columns": recipe.columns,
+        "memory": learned and {name: to_plain(v) for name, v in vars(learned).items()},
+        "levels": to_plain(recipe.levels),
+        "width": recipe.width,
+    }
+
+
+def _restored_recipe(stored: dict[str, Any]) -> Recipe:
+    saved = stored["memory"]
+    return Recipe(
+        text=stored["source"],
+        columns=stored["columns"],
+        learned=saved and Memory(**{name: from_plain(value) for name, value in saved.items()}),
+        levels=from_plain(stored["levels"]),
+        width=stored["width"],
+    )
+
+
+def _offsets(
+    reading: Reading, recipes: Sequence[Recipe | None], given: Any, argument: str
+) -> list[np.ndarray]:
+    """What the offsets, or the exposure, add to each row's linear predictor."""
+    index = reading.table.index
+    if given is not None and not recipes:
+        raise DataError(f"The model was fitted without an {argument}, so it takes none here.")
+    if given is not None:
+        parts = [reading.checked(given_numbers(given, argument, reading.table), argument)]
+    elif any(recipe is None for recipe in recipes):
+        raise DataError(
+            f"The fit's {argument} was an array, so new rows need theirs: pass {argument}=. A "
+            f"column that is named at the fit, as in {argument}='name', is read from the new data."
+        )
+    else:
+        parts = [np.asarray(reading.variable(recipe)) for recipe in filter(None, recipes)]
+    if argument == "offset" or not parts:
+        return parts
+    [exposure] = parts
+    reading.fault(exposure <= 0, lambda rows: check_exposure(exposure[rows], argument, index[rows]))
+    return [np.log(np.where(exposure > 0, exposure, np.nan))]

@@ -1,5 +1,6 @@
 """A response and a matrix in, `Variables` out."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,24 @@ import pandas as pd
 from bayesvs.arguments import MAX_COLUMNS
 from bayesvs.data.assemble import assemble
 from bayesvs.data.coding import check_column_count
-from bayesvs.data.encoder import ArrayLayout, is_ones
+from bayesvs.data.evaluation.scope import columns_used
+from bayesvs.data.new_data import ArrayLayout, is_ones
 from bayesvs.data.roles import Roles
-from bayesvs.data.rows import weights_columns
-from bayesvs.data.table import Table, as_array, as_table, as_vector, has_named_columns
+from bayesvs.data.specification import (
+    Auxiliaries,
+    Specification,
+    is_saved_index,
+    one_treatment,
+    read_auxiliaries,
+    variables_in,
+    warn_of_saved_index,
+)
+from bayesvs.data.table import Table, as_array, as_table, as_vector, as_vectors, has_named_columns
 from bayesvs.data.variables import INTERCEPT, Variables
-from bayesvs.exceptions import DataError, FormulaError, quoted
+from bayesvs.exceptions import DataError, FormulaError
+from bayesvs.families import Family
 from bayesvs.formula.names import match_term
-from bayesvs.formula.syntax import column_node
+from bayesvs.formula.syntax import Node, column_node
 
 _NO_ROLES = Roles()
 
@@ -51,12 +62,6 @@ def read_arrays(
     >>> read_arrays([1, 3, 2, 5], exog, Roles(always=2)).column_names
     ('Intercept', 'x2', 'x1')
     """
-    always, treatment, weights, missing = (
-        roles.always,
-        roles.treatment,
-        roles.weights,
-        roles.missing,
-    )
     if isinstance(endog, str):
         raise DataError(
             "endog must hold the response's values. For a formula, use "
@@ -64,39 +69,51 @@ def read_arrays(
         )
     table, had_names = _exog_table(exog, endog)
     _check_width(len(table.names))
-    weighting = set(weights_columns(weights, table)) if isinstance(weights, str) else set()
-    ones = _find_ones(table, weighting)
     if not had_names:
+        ones = _find_ones(table, ())
         defaults = [f"x{i + 1}" for i in range(len(table.names) - (ones is not None))]
         if ones is not None:
             defaults.insert(ones, INTERCEPT)
         table = table.renamed(defaults)
-    names = [name for i, name in enumerate(table.names) if i != ones and name not in weighting]
-    response = _response_name(endog, table)
-    table.add(response, endog, "endog")
-    if len(endog) != len(table):
-        raise DataError(
-            f"endog has {len(endog):,} values but exog has {len(table):,} rows. Select the same "
-            "rows of both."
-        )
+    response_name, response = _add_response(endog, table, roles.family)
+    auxiliaries = read_auxiliaries(roles, table)
+    reserved = _reserved(roles, auxiliaries, table)
+    ones = _find_ones(table, reserved)
+    names = [name for i, name in enumerate(table.names) if i != ones and name not in reserved]
+    warn_of_saved_index([name for name in names if is_saved_index(name)])
+    names = [name for name in names if not is_saved_index(name)]
 
     known = dict.fromkeys(names)
-    fixed = _pick(always, "always", table, known, ones)
-    treated = _pick(treatment, "treatment", table, known, ones)
-    if treatment is not None and len(treated) != 1:
-        given = quoted(treated) or "the intercept"
-        raise FormulaError(f"treatment must be one term, not {given}. Put the others in always.")
-    return assemble(
-        table,
-        column_node(response),
-        [(column_node(name),) for name in known if name not in fixed and name not in treated],
+    fixed = _pick(roles.always, "always", table, known, ones)
+    treated = _pick(roles.treatment, "treatment", table, known, ones)
+    if roles.treatment is not None:
+        one_treatment(list(treated))
+    specification = Specification(
+        response_name=response_name,
+        response=response,
         intercept=bool(intercept) or ones is not None,
         always=[(column_node(name),) for name in fixed if name not in treated],
         treatment=next(((column_node(name),) for name in treated), None),
-        weights=weights,
-        missing=missing,
-        layout=ArrayLayout(names, ones, had_names),
+        candidates=[(column_node(n),) for n in known if n not in fixed and n not in treated],
+        auxiliaries=auxiliaries,
+        family=roles.family,
+        missing=roles.missing,
     )
+    return assemble(specification, table, {}, layout=ArrayLayout(names, ones, had_names))
+
+
+def _reserved(roles: Roles, auxiliaries: Auxiliaries, table: Table) -> set[str]:
+    """The columns of `exog` that are no terms: those named in a role, effects and instruments."""
+    nodes = variables_in([*auxiliaries.absorbed, *auxiliaries.instruments])
+    for given, named in (
+        (roles.weights, auxiliaries.weights),
+        (roles.offset, auxiliaries.offsets),
+        (roles.exposure, auxiliaries.exposures),
+        (roles.cluster, variables_in(auxiliaries.clusters)),
+    ):
+        if isinstance(given[0] if isinstance(given, list | tuple) and given else given, str):
+            nodes += named
+    return {name for node in nodes for name in columns_used(node, table)}
 
 
 def _check_width(columns: int) -> None:
@@ -126,29 +143,40 @@ def _exog_table(exog: Any, endog: Any) -> tuple[Table, bool]:
     return table, had_names
 
 
-def _find_ones(table: Table, weighting: set[str]) -> int | None:
+def _find_ones(table: Table, reserved: Collection[str]) -> int | None:
     """The position of the intercept's column; among several, the one that is named as such."""
     found = [
         position
         for position, name in enumerate(table.names)
-        if name not in weighting and len(table) > 1 and is_ones(table.at(position))
+        if name not in reserved and len(table) > 1 and is_ones(table.at(position))
     ]
     return min(found, key=lambda i: table.names[i] not in ("const", INTERCEPT), default=None)
 
 
-def _response_name(endog: Any, table: Table) -> str:
-    as_vector(endog, "endog")
-    name = endog.columns[0] if hasattr(endog, "columns") else getattr(endog, "name", None)
-    if not isinstance(name, str) or not name:
-        name = "y"
-        while name in table:
-            name += "_"
-    elif name in table:
+def _add_response(endog: Any, table: Table, family: Family | None) -> tuple[str, list[Node]]:
+    """Join the response to the table: one column, or a binomial's successes and failures."""
+    is_grouped = family and family.is_binomial and np.shape(endog)[1:] == (2,)
+    vectors = as_vectors(endog, "endog") if is_grouped else [endog]
+    names = []
+    for vector in vectors:
+        as_vector(vector, "endog")
+        name = vector.columns[0] if hasattr(vector, "columns") else getattr(vector, "name", None)
+        if not isinstance(name, str) or not name:
+            name = table.free_name(("successes", "failures")[len(names)] if is_grouped else "y")
+        elif name in table.names:
+            raise DataError(
+                f"The response {name!r} is also a column of exog. Use exog.drop(columns={name!r}), "
+                "or rename one of them if they differ."
+            )
+        table.add(name, vector, "endog")
+        names.append(name)
+    if len(endog) != len(table):
         raise DataError(
-            f"The response {name!r} is also a column of exog. Use exog.drop(columns={name!r}), "
-            "or rename one of them if they differ."
+            f"endog has {len(endog):,} values but exog has {len(table):,} rows. Select the same "
+            "rows of both."
         )
-    return name
+    label = f"cbind({', '.join(names)})" if is_grouped else names[0]
+    return label, [column_node(name) for name in names]
 
 
 def _pick(

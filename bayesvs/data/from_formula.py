@@ -1,20 +1,28 @@
 """A formula and a frame in, `Variables` out."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
-import pandas as pd
 import patsy
 
 from bayesvs.data.assemble import assemble
 from bayesvs.data.evaluation.functions import FACTOR_MAKERS
 from bayesvs.data.evaluation.scope import adopt_vectors, check_names, columns_used
 from bayesvs.data.roles import Roles
-from bayesvs.data.rows import weights_columns
+from bayesvs.data.specification import (
+    Specification,
+    is_saved_index,
+    one_treatment,
+    read_auxiliaries,
+    read_terms,
+    warn_of_saved_index,
+)
 from bayesvs.data.table import Table, as_table
-from bayesvs.data.variables import INTERCEPT, Variables
-from bayesvs.exceptions import FormulaError, quoted
-from bayesvs.formula.algebra import Expansion, Product, Products, collect, term_name
-from bayesvs.formula.syntax import Node, column_node, parse, parse_formula
+from bayesvs.data.variables import Variables
+from bayesvs.exceptions import FormulaError
+from bayesvs.formula.algebra import Expansion, Products, absorbed_terms, collect, term_name
+from bayesvs.formula.syntax import Node, column_node, split_formula
 
 _NO_ROLES = Roles()
 
@@ -61,75 +69,58 @@ def read_formula(
     >>> variables.terms[1].parents
     ('x',)
     """
-    always, treatment, weights, missing = (
-        roles.always,
-        roles.treatment,
-        roles.weights,
-        roles.missing,
-    )
     if not isinstance(formula, str):
         raise FormulaError(
             f"formula must be text such as 'y ~ x1 + x2', not {type(formula).__name__}. It comes "
             "first, before the data."
         )
-    response, right_side = parse_formula(formula)
-    if response.kind == "sum" and "+" in response.value[1:]:
-        raise FormulaError(
-            f"The response {response.label!r} could be two responses or their sum. Fit one at a "
-            f"time, or write I({response.text})."
-        )
+    response, right_side, effects = split_formula(formula)
     table = as_table(data, "data")
     scope = {} if eval_env is None else eval_env.namespace
-    fixed = _read_terms(always, "always", table)
-    treated = _read_terms(treatment, "treatment", table)
-    if treatment is not None and len(treated) != 1:
-        given = quoted(map(term_name, treated.values())) or "none"
-        raise FormulaError(f"treatment must be one term, not {given}. Put the others in always.")
+    fixed = read_terms(roles.always, "always", table)
+    treated = read_terms(roles.treatment, "treatment", table)
+    if roles.treatment is not None:
+        one_treatment([term_name(term) for term in treated.values()])
+    auxiliaries = read_auxiliaries(roles, table)
+    if effects:
+        both = [*absorbed_terms(effects).values(), *auxiliaries.absorbed]
+        auxiliaries.absorbed = list(collect(both).values())
 
-    reserved = {*columns_used(response, table), *weights_columns(weights, table)}
-    reserved.update(_columns_spoken_for(fixed, treated, table))
-    dot = [column_node(name) for name in table.names if name not in reserved and "." in formula]
-    expansion = Expansion(right_side, dot)
+    offsets = [node for node in _parts(right_side) if node.calls("offset")]
+    used = (columns_used(node, table) for node in (response, *offsets, *auxiliaries.nodes))
+    reserved = {*itertools.chain(*used), *_columns_spoken_for(fixed, treated, table)}
+    has_dot = any(node.kind == "dot" for node in _parts(right_side))
+    others = [name for name in table.names if name not in reserved] if has_dot else []
+    expansion = Expansion(right_side, [column_node(n) for n in others if not is_saved_index(n)])
+    warn_of_saved_index([name for name in others if is_saved_index(name) and name not in formula])
+    auxiliaries.offsets += expansion.offsets
+
     typed = expansion.terms
-
-    variables = [node for terms in (typed, fixed, treated) for t in terms.values() for node in t]
-    adopt_vectors([response, *variables], table, scope)
-    for node in expansion.removed:
-        check_names(node, table, scope)
-    return assemble(
-        table,
-        response,
-        [term for key, term in typed.items() if key not in fixed and key not in treated],
+    specification = Specification(
+        response_name=response.label,
+        response=[response],
         intercept=expansion.intercept,
         always=[typed.get(key, term) for key, term in fixed.items() if key not in treated],
         treatment=next((typed.get(key, term) for key, term in treated.items()), None),
-        weights=weights,
-        missing=missing,
-        subset=subset,
+        candidates=[term for key, term in typed.items() if key not in fixed and key not in treated],
+        auxiliaries=auxiliaries,
+        family=roles.family,
+        missing=roles.missing,
+        is_formula=True,
         heredity=heredity,
-        scope=scope,
     )
+    adopt_vectors([response, *specification.predictors, *auxiliaries.nodes], table, scope)
+    for node in expansion.removed:
+        check_names(node, table, scope)
+    return assemble(specification, table, scope, subset=subset)
 
 
-def _read_terms(given: Any, argument: str, table: Table) -> Products:
-    if given is None:
-        return {}
-    products: list[Product] = []
-    for item in given if pd.api.types.is_list_like(given) else [given]:
-        if str(item) in table:
-            products.append((column_node(str(item)),))
-        elif not isinstance(item, str):
-            raise FormulaError(f"{argument} must name terms as text, not {item!r}.")
-        elif (text := item.strip().removeprefix("~")) not in ("", INTERCEPT):
-            expansion = Expansion(parse(text), None)
-            if not expansion.intercept:
-                raise FormulaError(
-                    f"{argument} cannot remove the intercept. Write '0 +' in the formula."
-                )
-            for node in expansion.removed:
-                check_names(node, table, {})
-            products.extend(expansion.terms.values())
-    return collect(products)
+def _parts(node: Node) -> Iterator[Node]:
+    """A right side's pieces, down to its variables."""
+    yield node
+    if node.kind in ("sum", "binary", "unary", "group"):
+        for child in node.children:
+            yield from _parts(child)
 
 
 def _columns_spoken_for(fixed: Products, treated: Products, table: Table) -> list[str]:

@@ -40,15 +40,18 @@ class Table:
         return len(self.index)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._positions or name in self._added
+        """Whether there is a column, or else a level of the index, of this name."""
+        return name in self._positions or name in self._added or name in self.index.names
 
     def __getitem__(self, name: str) -> Column:
         if name in self._repeated:
             raise DataError(f"Several columns are named {name!r}. Rename or drop all but one.")
         if name not in self:
             raise DataError(self.describe_absence(name))
+        if name not in self._added and name not in self._positions:
+            return pd.Series(self.index.get_level_values(name), self.index)
         column = self._added[name] if name in self._added else self.at(self._positions[name])
-        return column if self._rows is None else column.take(self._rows)
+        return column if self._rows is None else column.take(self._rows, axis=0)
 
     def at(self, position: int) -> Column:
         """A whole column, by position."""
@@ -60,8 +63,16 @@ class Table:
         return _from_polars(self._source[position])
 
     def add(self, name: str, values: Any, argument: str) -> None:
-        """Join a vector that was given apart from the data. Call this before `take`."""
-        self._added[name] = self.align(values, argument)
+        """Join a vector or a matrix that was given apart from the data. Call this before `take`."""
+        is_matrix = isinstance(values, np.ndarray | pd.DataFrame) and values.shape[1:] > (1,)
+        self._added[name] = self._matched(
+            values if is_matrix else as_vector(values, argument), values, argument
+        )
+
+    def free_name(self, name: str) -> str:
+        while name in self:
+            name += "_"
+        return name
 
     def take(self, rows: np.ndarray) -> "Table":
         """The rows at some positions."""
@@ -77,33 +88,25 @@ class Table:
 
     def align(self, values: Any, argument: str) -> Column:
         """One value for each row: by label when both sides have labels, else by position."""
-        vector = as_vector(values, argument)
-        by_label = self.has_labelled_rows and isinstance(values, pd.Series | pd.DataFrame)
-        if by_label and len(vector) >= len(self) and not values.index.equals(self.index):
-            labels = values.index
-            comparable = labels.nlevels == self.index.nlevels
-            if comparable and labels.is_unique and self.index.is_unique:
-                positions = labels.get_indexer(self.index)
-                if (positions >= 0).all():
-                    return vector.take(positions)
-            if len(vector) == len(self):
-                raise DataError(
-                    f"The index of {argument} differs from the data's, and labels are repeated or "
-                    "absent, so rows cannot be matched. Give both the same index, or use "
-                    ".to_numpy() to match by position."
-                )
-        if len(vector) != len(self):
+        return self._matched(as_vector(values, argument), values, argument)
+
+    def _matched(self, values: Column, given: Any, argument: str) -> Column:
+        has_labels = self.has_labelled_rows and isinstance(given, pd.Series | pd.DataFrame)
+        if has_labels and len(values) >= len(self) and not given.index.equals(self.index):
+            if (positions := match_labels(given.index, self.index)) is not None:
+                return values.take(positions, axis=0)
+            if len(values) == len(self):
+                check_positional(given.index, argument)
+        if len(values) != len(self):
             raise DataError(
-                f"{argument} has {len(vector):,} values but the data have {len(self):,} rows. "
+                f"{argument} has {len(values):,} values but the data have {len(self):,} rows. "
                 "Give one value for each row."
             )
-        return vector
+        return values
 
     def describe_absence(self, name: str) -> str:
         """Why `name` is not a column, and the likeliest mend."""
         absence = f"The data have no column {name!r}."
-        if name in self.index.names:
-            return f"{absence} It is in the index: use data.reset_index()."
         if padded := [known for known in self.names if known.strip() == name]:
             return (
                 f"{absence} The name {padded[0]!r} has stray spaces: use "
@@ -113,6 +116,24 @@ class Table:
             return f"{absence} Their only column is {self.names[0]!r}: check read_csv's sep=."
         hint = did_you_mean(name, self.names)
         return absence + (hint or f" The columns are {quoted(self.names) or 'none'}.")
+
+
+def match_labels(labels: pd.Index, wanted: pd.Index) -> np.ndarray | None:
+    """Where each wanted label is among some others, if all are there and none is in doubt."""
+    if labels.nlevels != wanted.nlevels or not labels.is_unique or not wanted.is_unique:
+        return None
+    positions = labels.get_indexer(wanted)
+    return positions if (positions >= 0).all() else None
+
+
+def check_positional(labels: pd.Index, argument: str) -> None:
+    """Labels that do not match the data's may be passed over only if they just count the rows."""
+    if not labels.equals(pd.RangeIndex(len(labels))):
+        raise DataError(
+            f"The index of {argument} differs from the data's, and labels are repeated or "
+            "absent, so rows cannot be matched. Give both the same index, or use .to_numpy() to "
+            "match by position."
+        )
 
 
 def has_named_columns(data: Any) -> bool:
@@ -134,7 +155,11 @@ def as_table(data: Any, argument: str) -> Table:
     if _is_polars(data):
         return Table(data.get_columns(), data.columns, len(data))
     has_labelled_rows = isinstance(data, pd.DataFrame)
+    matrices = {}
     if isinstance(data, Mapping):
+        matrices = {k: v for k, v in data.items() if len(getattr(v, "shape", ())) == 2}
+        # A matrix's first column holds its place, and tells the rows.
+        data = {k: _first_column(v) if k in matrices else v for k, v in data.items()}
         has_labelled_rows = any(isinstance(column, pd.Series) for column in data.values())
         is_one_row = not any(pd.api.types.is_list_like(column) for column in data.values())
         data = [dict(data)] if is_one_row else dict(data)
@@ -151,7 +176,14 @@ def as_table(data: Any, argument: str) -> Table:
             f"The columns of {argument} have {frame.columns.nlevels} levels of names. Flatten "
             "them, as in data.columns = ['_'.join(map(str, name)) for name in data.columns]."
         )
-    return Table(frame, frame.columns.tolist(), frame.index if has_labelled_rows else len(frame))
+    table = Table(frame, frame.columns.tolist(), frame.index if has_labelled_rows else len(frame))
+    for name, matrix in matrices.items():
+        table.add(str(name), matrix, repr(name))
+    return table
+
+
+def _first_column(matrix: Any) -> Column:
+    return matrix.iloc[:, 0] if isinstance(matrix, pd.DataFrame) else np.asarray(matrix)[:, 0]
 
 
 def as_array(values: Any, argument: str) -> np.ndarray:
@@ -178,6 +210,25 @@ def as_vector(values: Any, argument: str) -> Column:
         given = f"shape {array.shape}" if array.ndim else f"a {type(values).__name__}"
         raise DataError(f"{argument} must have one value for each row, not {given}.")
     return array.reshape(-1)
+
+
+def as_vectors(values: Any, argument: str) -> list[Column]:
+    """The columns of a vector, a frame, a matrix, or a short list of vectors."""
+    if isinstance(values, pd.MultiIndex):
+        return [pd.Series(values.get_level_values(i), values) for i in range(values.nlevels)]
+    if has_named_columns(values):
+        table = as_table(values, argument)
+        columns = map(table.at, range(len(table.names)))
+        if table.has_labelled_rows:
+            return list(columns)
+        return [pd.Series(c, name=name) for c, name in zip(columns, table.names, strict=True)]
+    if isinstance(values, list | tuple):
+        if 0 < len(values) <= 2 and all(map(pd.api.types.is_list_like, values)):
+            return [as_vector(vector, argument) for vector in values]
+        values = as_array(values, argument)
+    if isinstance(values, np.ndarray) and values.ndim == 2:
+        return list(as_array(values, argument).T)
+    return [as_vector(values, argument)]
 
 
 def select_rows(table: Table, subset: Any) -> np.ndarray:

@@ -1,12 +1,20 @@
 """The numbers that a formula or a pair of arrays stands for, in the data's own units."""
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesvs.data.columns import as_factor, describe_rows
+from bayesvs.data.encoder import CodedRows, TableEncoder
+from bayesvs.data.groups import Grouping
+from bayesvs.data.table import Column, as_vectors, check_positional, match_labels
+from bayesvs.exceptions import DataError
 from bayesvs.families import Family
+
+__all__ = ["INTERCEPT", "CodedRows", "Grouping", "Term", "Variables"]
 
 INTERCEPT = "Intercept"
 
@@ -28,47 +36,6 @@ class Term:
     name: str
     columns: range
     parents: tuple[str, ...] = ()
-
-
-class Grouping(NamedTuple):
-    """A factor that groups the rows. Its codes run from 0, and every level has a row."""
-
-    name: str
-    codes: np.ndarray
-    n_levels: int
-
-    def take(self, rows: np.ndarray) -> "Grouping":
-        levels, codes = np.unique(self.codes[rows], return_inverse=True)
-        return Grouping(self.name, codes, len(levels))
-
-
-class CodedRows(NamedTuple):
-    """Rows at which to predict, coded as the fitted ones were. An incomplete one is NaN in `exog`.
-
-    `levels` has each absorbed factor's codes.
-    """
-
-    exog: np.ndarray
-    index: pd.Index
-    offset: np.ndarray | None = None
-    trials: np.ndarray | None = None
-    levels: tuple[np.ndarray, ...] = ()
-
-
-class Encoder(Protocol):
-    """Turns new data into the columns that the model was fitted on."""
-
-    def rows(self, new: Any) -> CodedRows:
-        """All columns, in order, under the caller's index."""
-
-    def endog(self, new: Any) -> np.ndarray:
-        """The response of each row, NaN where it is missing."""
-
-    def weights(self, new: Any, weights: Any) -> np.ndarray:
-        """Each row's precision weight, from a number, an array or a column name; None is 1."""
-
-    def to_plain(self) -> dict[str, Any]:
-        """What rebuilds this encoder: dicts, lists, text, numbers and numeric arrays only."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +67,8 @@ class Variables:
         The excluded instruments' columns.
     n_singletons : int
         Rows dropped for being alone in a level of an absorbed factor.
+    source_values : dict of ndarray
+        The data's own variables that `exog` does not hold as they are. `Sources` reads them.
     """
 
     response: str
@@ -114,7 +83,7 @@ class Variables:
     rows: np.ndarray
     n_given: int
     n_dropped: int
-    encoder: Encoder
+    encoder: TableEncoder
     family: Family | None = None
     offset: np.ndarray | None = None
     trials: np.ndarray | None = None
@@ -124,6 +93,7 @@ class Variables:
     instruments: np.ndarray | None = None
     instrument_names: tuple[str, ...] = ()
     n_singletons: int = 0
+    source_values: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def coded_rows(self) -> CodedRows:
@@ -138,7 +108,67 @@ class Variables:
             changes[name] = None if (values := getattr(self, name)) is None else values[kept]
         for name in "absorbed", "always_factors", "clusters":
             changes[name] = tuple(factor.take(kept) for factor in getattr(self, name))
+        changes["source_values"] = {name: v[kept] for name, v in self.source_values.items()}
         return replace(self, **changes)
+
+    def groupings(self, labels: Any, argument: str) -> tuple[Grouping, ...]:
+        """Line up labels from outside with the rows in use. Codes follow the labels' order.
+
+        Parameters
+        ----------
+        labels : array_like, DataFrame, str, or a list of two
+            A label for each row of the data, or for each row in use. A pandas object is matched
+            by its index where that has the data's labels. Text names a level of the data's index,
+            or a factor that the model absorbs, clusters by or always holds.
+        argument : str
+            What to call the labels in an error, and where they have no name.
+        """
+        if isinstance(labels, str):
+            return (self._named_grouping(labels, argument),)
+        if isinstance(labels, list | tuple) and 0 < len(labels) <= 2 < len(self.rows):
+            return tuple(found for item in labels for found in self.groupings(item, argument))
+        return tuple(self._grouping(vector, argument) for vector in as_vectors(labels, argument))
+
+    def _named_grouping(self, name: str, argument: str) -> Grouping:
+        if name in self.index.names:
+            return self._grouping(pd.Series(self.index.get_level_values(name), self.index), name)
+        for grouping in (*self.clusters, *self.absorbed, *self.always_factors):
+            if grouping.name in (name, f"C({name})"):
+                return grouping
+        raise DataError(
+            f"{argument} names {name!r}, which the model has not kept. Pass the labels "
+            f"themselves, as in data[{name!r}]."
+        )
+
+    def _grouping(self, vector: Column, argument: str) -> Grouping:
+        name = getattr(vector, "name", None)
+        name = name if isinstance(name, str) and name else argument
+        codes = as_factor(vector, name).codes[self._rows_among(vector, argument)]
+        if (gaps := codes < 0).any():
+            raise DataError(
+                f"{argument} is missing in {describe_rows(self.index[gaps])}. Give every row in "
+                "use a label, or pass it to the model as cluster=, which drops such rows."
+            )
+        return Grouping.crossing(name, [codes])
+
+    def _rows_among(self, vector: Column, argument: str) -> np.ndarray:
+        """Where the rows in use stand in a vector."""
+        by_length = {len(self.rows): np.arange(len(self.rows)), self.n_given: self.rows}
+        by_position = by_length.get(len(vector))
+        if isinstance(vector, pd.Series) and self.encoder.has_labelled_rows:
+            if by_position is not None and vector.index[by_position].equals(self.index):
+                return by_position
+            if (by_label := match_labels(vector.index, self.index)) is not None:
+                return by_label
+            if by_position is not None:
+                check_positional(vector.index, argument)
+        if by_position is None:
+            raise DataError(
+                f"{argument} has {len(vector):,} values, which cannot be lined up with the rows. "
+                f"Give one for each of the data's {self.n_given:,} rows, or for each of the "
+                f"{len(self.rows):,} in use."
+            )
+        return by_position
 
     @property
     def has_intercept(self) -> bool:

@@ -1,0 +1,91 @@
+"""Rows in groups: crossing factors, and finding the rows that are alone."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+
+class Grouping(NamedTuple):
+    """A factor that groups the rows. Its codes run from 0, and every level has a row."""
+
+    name: str
+    codes: np.ndarray
+    n_levels: int
+
+    @classmethod
+    def crossing(cls, name: str, factors: Sequence[np.ndarray]) -> "Grouping":
+        """The cells that occur among some factors' codes, in order. -1 is a level like any."""
+        codes, n_levels = _renumbered(factors[0] + 1)
+        for factor in factors[1:]:
+            codes, n_levels = _renumbered(codes * (int(factor.max()) + 2) + factor + 1)
+        return cls(name, codes, n_levels)
+
+    def take(self, rows: np.ndarray) -> "Grouping":
+        return Grouping(self.name, *_renumbered(self.codes[rows]))
+
+    def examples(self) -> np.ndarray:
+        """A row of each level."""
+        rows = np.empty(self.n_levels, np.intp)
+        rows[self.codes] = np.arange(len(self.codes))
+        return rows
+
+
+def _renumbered(codes: np.ndarray) -> tuple[np.ndarray, int]:
+    if codes.max(initial=0) > 4 * len(codes):
+        codes, distinct = pd.factorize(codes, sort=True)
+        return codes, len(distinct)
+    is_used = np.bincount(codes) > 0
+    return (np.cumsum(is_used) - 1)[codes], int(is_used.sum())
+
+
+class Cells(NamedTuple):
+    """The combinations of some variables' levels that a fit saw.
+
+    Attributes
+    ----------
+    variables : tuple of int
+        The variables' positions.
+    seen : ndarray
+        A row of level codes for each combination.
+    """
+
+    variables: tuple[int, ...]
+    seen: np.ndarray
+
+    @classmethod
+    def of(
+        cls, variables: Sequence[int], factors: Sequence[np.ndarray], crossing: Grouping
+    ) -> "Cells":
+        rows = crossing.examples()
+        return cls(tuple(variables), np.column_stack([factor[rows] for factor in factors]))
+
+    def find(self, factors: Sequence[np.ndarray]) -> np.ndarray:
+        """Each row's position in `seen`, or -1."""
+        joined = [np.concatenate(pair) for pair in zip(self.seen.T, factors, strict=True)]
+        crossing, n_seen = Grouping.crossing("", joined), len(self.seen)
+        position = np.full(crossing.n_levels, -1)
+        position[crossing.codes[:n_seen]] = np.arange(n_seen)
+        return position[crossing.codes[n_seen:]]
+
+
+def singletons(factors: Sequence[np.ndarray]) -> np.ndarray:
+    """The rows that are alone in a level, or are left alone once those are gone."""
+    counts = [np.bincount(codes) for codes in factors]
+    if not any((count == 1).any() for count in counts):
+        return np.empty(0, np.intp)
+    # The sum of a level's row numbers is its last row, so no round looks at all the rows.
+    numbers = np.arange(len(factors[0]), dtype=float)
+    sums = [np.bincount(codes, numbers).astype(np.int64) for codes in factors]
+    alone = [total[count == 1] for total, count in zip(sums, counts, strict=True)]
+    found = []
+    while len(rows := np.unique(np.concatenate(alone))):
+        found.append(rows)
+        alone = []
+        for codes, count, total in zip(factors, counts, sums, strict=True):
+            levels = codes[rows]
+            np.subtract.at(count, levels, 1)
+            np.subtract.at(total, levels, rows)
+            alone.append(total[levels[count[levels] == 1]])
+    return np.concatenate(found)
