@@ -13,13 +13,13 @@ from bayesvs.data.columns import (
     Level,
     check_finite,
 )
-from bayesvs.data.evaluation.expression import Memory
+from bayesvs.data.evaluation.learned import Learned
 from bayesvs.data.groups import Cells
 from bayesvs.data.new_data import ArrayLayout, new_table
 from bayesvs.data.reading import Reading, fingerprints, given_numbers
 from bayesvs.data.recipes import Recipe
 from bayesvs.data.response import check_exposure, check_weights, split_trials
-from bayesvs.data.storable import from_plain, to_plain
+from bayesvs.data.storable import from_saved, to_saved
 from bayesvs.data.table import Table, as_vectors
 from bayesvs.exceptions import DataError, quoted
 
@@ -104,6 +104,7 @@ class TableEncoder:
         *,
         absorb: Any = None,
         columns: Iterable[int] | None = None,
+        with_offset: bool = True,
     ) -> CodedRows:
         """All columns, in order, under the caller's index.
 
@@ -117,6 +118,8 @@ class TableEncoder:
             The labels of each absorbed variable, if `new` has no columns of them.
         columns : positions in ``exog``, optional
             Read only the variables that these columns need, and leave the others zero.
+        with_offset : bool
+            False neither reads nor asks for an offset or an exposure.
         """
         table = self._table(new)
         if absorb is not None:
@@ -135,10 +138,10 @@ class TableEncoder:
             exog[:, chosen] = self.encode(reading, self.recipes, chosen, self.interactions)
         groups = {v: reading.variable(recipe) for v, recipe in enumerate(self.groups)}
         levels = [reading.cells(cells, self.groups, groups) for cells in self.effects]
-        parts = [
-            *_offsets(reading, self.offsets, offset, "offset"),
-            *_offsets(reading, self.exposures, exposure, "exposure"),
-        ]
+        parts = []
+        if with_offset:
+            parts += _offsets(reading, self.offsets, offset, "offset")
+            parts += _offsets(reading, self.exposures, exposure, "exposure")
         exog[np.flatnonzero(reading.unusable())] = np.nan
         return CodedRows(
             exog,
@@ -196,7 +199,7 @@ class TableEncoder:
         names = list(dict.fromkeys(name for recipe in self.groups for name in recipe.columns))
         if len(vectors) != len(names):
             raise DataError(
-                f"absorb has {len(vectors)} columns, but the fit absorbed {quoted(names) or 'none'}."
+                f"absorb has {len(vectors)} columns; the fit absorbed {quoted(names) or 'none'}."
             )
         for name, vector in zip(names, vectors, strict=True):
             table.add(name, vector, "absorb")
@@ -224,25 +227,20 @@ class TableEncoder:
         layout = self.layout
         return {
             "format": _FORMAT,
-            **{key: [r and _stored_recipe(r) for r in rs] for key, rs in self._recipe_lists()},
+            "response": _stored_recipes(self.response),
+            "recipes": _stored_recipes(self.recipes),
+            "groups": _stored_recipes(self.groups),
+            "offsets": _stored_recipes(self.offsets),
+            "exposures": _stored_recipes(self.exposures),
             "blocks": [[[p.variable, p.width, p.contrast] for p in block] for block in self.blocks],
             "layout": layout
             and {"names": layout.names, "ones": layout.ones, "had_names": layout.had_names},
             "interactions": [[list(cells.variables), cells.seen] for cells in self.interactions],
             "effects": [[list(cells.variables), cells.seen] for cells in self.effects],
             "left_out": self.left_out,
-            "source_levels": [[name, to_plain(v)] for name, v in self.source_levels.items()],
+            "source_levels": [[name, to_saved(v)] for name, v in self.source_levels.items()],
             "has_labelled_rows": self.has_labelled_rows,
         }
-
-    def _recipe_lists(self) -> Iterable[tuple[str, Sequence[Recipe | None]]]:
-        return {
-            "response": self.response,
-            "recipes": self.recipes,
-            "groups": self.groups,
-            "offsets": self.offsets,
-            "exposures": self.exposures,
-        }.items()
 
     def __reduce__(self) -> tuple[Callable[..., "TableEncoder"], tuple[dict[str, Any]]]:
         return encoder_from_plain, (self.to_plain(),)
@@ -279,9 +277,13 @@ def encoder_from_plain(plain: dict[str, Any]) -> TableEncoder:
         offsets=recipes("offsets"),
         exposures=recipes("exposures"),
         left_out=np.asarray(plain["left_out"], np.uint64),
-        source_levels={name: from_plain(levels) for name, levels in plain["source_levels"]},
+        source_levels={name: from_saved(levels) for name, levels in plain["source_levels"]},
         has_labelled_rows=plain["has_labelled_rows"],
     )
+
+
+def _stored_recipes(recipes: Sequence[Recipe | None]) -> list[dict[str, Any] | None]:
+    return [recipe and _stored_recipe(recipe) for recipe in recipes]
 
 
 def _stored_recipe(recipe: Recipe) -> dict[str, Any]:
@@ -289,8 +291,8 @@ def _stored_recipe(recipe: Recipe) -> dict[str, Any]:
     return {
         "source": recipe.text,
         "columns": recipe.columns,
-        "memory": learned and {name: to_plain(v) for name, v in vars(learned).items()},
-        "levels": to_plain(recipe.levels),
+        "memory": learned and learned.to_saved(),
+        "levels": to_saved(recipe.levels),
         "width": recipe.width,
     }
 
@@ -300,8 +302,8 @@ def _restored_recipe(stored: dict[str, Any]) -> Recipe:
     return Recipe(
         text=stored["source"],
         columns=stored["columns"],
-        learned=saved and Memory(**{name: from_plain(value) for name, value in saved.items()}),
-        levels=from_plain(stored["levels"]),
+        learned=saved and Learned.from_saved(saved),
+        levels=from_saved(stored["levels"]),
         width=stored["width"],
     )
 

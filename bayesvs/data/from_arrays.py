@@ -157,7 +157,7 @@ def _add_response(endog: Any, table: Table, family: Family | None) -> tuple[str,
     """Join the response to the table: one column, or a binomial's successes and failures."""
     is_grouped = family and family.is_binomial and np.shape(endog)[1:] == (2,)
     vectors = as_vectors(endog, "endog") if is_grouped else [endog]
-    names = []
+    names: list[str] = []
     for vector in vectors:
         as_vector(vector, "endog")
         name = vector.columns[0] if hasattr(vector, "columns") else getattr(vector, "name", None)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesvs.arguments import MAX_COLUMNS
 from bayesvs.data.coding import Block, code_terms, fill_columns, unknown_reference
-from bayesvs.data.columns import Factor, Values, is_boolean, level_codes
+from bayesvs.data.columns import Factor, Level, Values, is_boolean, level_codes
 from bayesvs.data.doubtful_factors import check_meant_as_factor, check_not_labelled_number
 from bayesvs.data.groups import Cells, Grouping
 from bayesvs.data.recipes import Recipe
@@ -74,7 +74,7 @@ class Predictors:
             return values
         levels = values[self._rows.kept].used_levels()
         wanted = getattr(values.contrast, "reference", None)
-        if np.ndim(wanted) == 0 and wanted in values.levels and wanted not in levels:
+        if isinstance(wanted, Level) and wanted in values.levels and wanted not in levels:
             raise unknown_reference(wanted, levels, node.label)
         if values.reference is not None:
             if values.reference not in levels:

@@ -21,7 +21,8 @@ from bayesvs.data.columns import (
     missing_rows,
     require_numbers,
 )
-from bayesvs.data.evaluation.expression import Memory, evaluate
+from bayesvs.data.evaluation.expression import evaluate
+from bayesvs.data.evaluation.learned import Learned
 from bayesvs.data.groups import Cells
 from bayesvs.data.recipes import Recipe, number_node
 from bayesvs.data.table import Table
@@ -116,10 +117,10 @@ def fingerprints(table: Table, names: Iterable[str]) -> np.ndarray:
     hashes = np.zeros(len(table), np.uint64)
     for name in names:
         for _, column in pd.DataFrame(table[name]).items():
-            is_number = isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub"
-            values = column.to_numpy(float) if is_number else column.to_numpy(object, na_value="")
-            if not is_number:
-                values = np.array([str(value) for value in values], object)
+            if column.dtype.kind in "fiub":
+                values = column.to_numpy(float, na_value=np.nan)
+            else:
+                values = np.array([str(value) for value in column.to_numpy(object)], object)
             hashes = hashes * np.uint64(1_000_003) + pd.util.hash_array(values, categorize=False)
     return hashes
 
@@ -127,7 +128,7 @@ def fingerprints(table: Table, names: Iterable[str]) -> np.ndarray:
 def given_numbers(given: Any, argument: str, table: Table) -> np.ndarray:
     """A private value for each row, from a number, an array, a column's name or arithmetic."""
     if isinstance(given, str):
-        values = evaluate(number_node(given, argument, table), table, Memory(), {})
+        values = evaluate(number_node(given, argument, table), table, Learned(), {})
     else:
         spread = given if pd.api.types.is_list_like(given) else np.full(len(table), given)
         values = as_values(table.align(spread, argument), argument)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.data.columns import Factor, Level, Values, as_factor, as_values, require_numbers
-from bayesvs.data.evaluation.expression import Memory, evaluate
+from bayesvs.data.evaluation.expression import evaluate
+from bayesvs.data.evaluation.learned import Learned
 from bayesvs.data.evaluation.scope import columns_used
 from bayesvs.data.table import Table
 from bayesvs.exceptions import DataError, DataWarning, FormulaError, warn
@@ -32,12 +33,12 @@ class Recipe(NamedTuple):
 
     text: str
     columns: list[str]
-    learned: Memory | None
+    learned: Learned | None
     levels: list[Level] | None
     width: int
 
     @classmethod
-    def from_fit(cls, node: Node, table: Table, values: Values, learned: Memory) -> "Recipe":
+    def from_fit(cls, node: Node, table: Table, values: Values, learned: Learned) -> "Recipe":
         levels = values.levels if isinstance(values, Factor) else None
         width = 1 if isinstance(values, Factor) else math.prod(values.shape[1:])
         if node.kind in ("name", "column") and node.value in table:
@@ -84,7 +85,7 @@ class Recipe(NamedTuple):
         require_numbers(texts, self.label, "as in the fit it")
         return values
 
-    def _compute(self, table: Table, learned: Memory, required: np.ndarray | None) -> Values:
+    def _compute(self, table: Table, learned: Learned, required: np.ndarray | None) -> Values:
         columns = [table[name] for name in self.columns]
         if learned.spans_rows:
             warn(

@@ -14,7 +14,8 @@ from bayesvs.data.columns import (
     missing_rows,
     require_numbers,
 )
-from bayesvs.data.evaluation.expression import Memory, evaluate
+from bayesvs.data.evaluation.expression import evaluate
+from bayesvs.data.evaluation.learned import Learned
 from bayesvs.data.groups import Grouping, singletons
 from bayesvs.data.response import check_weights
 from bayesvs.data.specification import Specification, variables_in
@@ -57,7 +58,7 @@ class Rows:
         self.table, self._scope, self._allows_gaps = table, scope, missing == "drop"
         self.values: dict[str, Values] = {}
         self.groups: dict[str, Factor] = {}
-        self.learned: dict[str, Memory] = {}
+        self.learned: dict[str, Learned] = {}
         self.n_singletons = 0
         self._lost: dict[str, int] = {}
         self._infinite: dict[str, Node] = {}
@@ -120,7 +121,7 @@ class Rows:
         self._n_in_use = len(self._present)
 
     def _evaluate(self, node: Node) -> Values:
-        learned = self.learned[node.key] = Memory()
+        learned = self.learned[node.key] = Learned()
         if self._present is self.table or is_column(node, self.table):
             return evaluate(node, self._present, learned, self._scope, self._in_use)
         # A lag sees the rows that are left out, though a mean does not learn from them.
@@ -130,7 +131,7 @@ class Rows:
 
     def _read(self, node: Node) -> None:
         values = self.values[node.key] = self._evaluate(node)
-        if self.learned[node.key].states or self.learned[node.key].constants:
+        if self.learned[node.key].depends_on_rows_in_use:
             self._learners.append((node, self._n_in_use))
         if not isinstance(values, Factor):
             if np.isfinite(values).all():
@@ -139,7 +140,7 @@ class Rows:
         self._drop_gaps(values, node.label)
 
     def _read_group(self, node: Node) -> None:
-        self.learned[node.key] = Memory()
+        self.learned[node.key] = Learned()
         # A column is read as it is stored, since float64 would merge long identifiers.
         labels = self._present[node.value] if is_column(node, self.table) else self._evaluate(node)
         if not isinstance(labels, Factor):
@@ -183,7 +184,7 @@ class Rows:
         counts = [self.values[node.key] for node in response]
         numbers = [count for count in counts if not isinstance(count, Factor)]
         if numbers and (matrix := np.column_stack(numbers)).shape[1] == 2:
-            self._drop(~matrix.any(axis=1))
+            self._drop(np.count_nonzero(matrix, axis=1) == 0)
             if not self._n_in_use:
                 raise DataError("No row has any successes or failures. Check the response.")
 
