@@ -5,13 +5,14 @@ biases the effect. Under instruments, a control that is left out even becomes an
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
-from bayesvs.design.first_step import on_controls, treatment_columns
+from bayesvs.design.first_step import on_controls, treatment_columns, treatment_on_controls
 from bayesvs.design.regression import Regression
 from bayesvs.design.standardize import standardize
 from bayesvs.exceptions import DataError
@@ -25,15 +26,15 @@ _NEARLY_CERTAIN = 1 - 1e-12
 def control_probs(design: Design, inclusion: Callable[[Design], np.ndarray]) -> np.ndarray:
     """Each candidate's highest inclusion probability in the regressions of the first step."""
     probs = np.zeros(len(design.candidates))
-    for variables in _regressions(design):
+    for name, make_design in _regressions(design):
         try:
-            stage = standardize(variables)
+            stage = make_design()
             if stage.rank < stage.dof:
                 stage.refuse_exact_fit(np.arange(len(stage.terms)))
             found = pd.Series(inclusion(stage), list(stage.terms))
         except DataError as error:
             raise DataError(
-                f"{variables.response!r} could not be regressed on the controls, which is the "
+                f"{name!r} could not be regressed on the controls, which is the "
                 f"first step towards the effect of the treatment {design.variables.treatment!r}. "
                 f"{error}"
             ) from None
@@ -48,17 +49,18 @@ def raised_prior(design: Regression, probs: np.ndarray) -> Bernoulli:
     return Bernoulli(dict(zip(design.candidates, raised, strict=True)))
 
 
-def _regressions(design: Design) -> Iterator[Variables]:
+def _regressions(design: Design) -> Iterator[tuple[str, Callable[[], Design]]]:
+    """Each response of the first step, and what makes its design."""
     variables = design.variables
     # A term that contains the treatment predicts it by construction.
     left_out = terms_with_treatment(variables)
     if left_out.issuperset(design.terms):
         return
-    for name, values in treatment_columns(design).items():
-        yield on_controls(design, name, values, True, left_out)
+    for name in treatment_columns(design):
+        yield name, partial(treatment_on_controls, design, name, left_out)
     if variables.instruments is not None:
         for name, values in zip(variables.instrument_names, variables.instruments.T, strict=True):
-            yield on_controls(design, name, values, False, left_out)
+            yield name, partial(standardize, on_controls(design, name, values, False, left_out))
 
 
 def terms_with_treatment(variables: Variables) -> set[str]:

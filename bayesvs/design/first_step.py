@@ -7,6 +7,8 @@ import numpy as np
 
 from bayesvs.data.variables import Term, Variables
 from bayesvs.design.design import Design
+from bayesvs.design.reduction import Reduction
+from bayesvs.design.standardize import design_of, standardize
 
 #: The name of the term that holds the instruments. No formula can make it.
 INSTRUMENTS = "(instruments"
@@ -17,6 +19,23 @@ def treatment_columns(design: Design) -> dict[str, np.ndarray]:
     variables = design.variables
     columns = np.intersect1d(variables.flat_terms[-1].columns, design.flat.columns)
     return {variables.column_names[column]: variables.exog[:, column] for column in columns}
+
+
+def treatment_on_controls(design: Design, name: str, left_out: Collection[str]) -> Design:
+    """The design of a column of the treatment on any instruments and the terms not `left_out`."""
+    variables, (within, factor, noise) = design.variables, design.reduction
+    column = variables.column_names.index(name)
+    if design.orthogonalize or variables.instruments is not None or variables.trials is not None:
+        return standardize(on_controls(design, name, variables.exog[:, column], True, left_out))
+    # With the same columns and weights, the factor and the effects are known already. The columns
+    # that no term owns stay in `exog`, to spare a copy.
+    stage = replace(
+        _as_linear(variables, name, variables.exog[:, column]),
+        flat_terms=tuple(t for t in variables.flat_terms[:-1] if t.name not in left_out),
+        terms=tuple(term for term in variables.terms if term.name not in left_out),
+    )
+    order = np.append(np.arange(len(noise) - 1), column)
+    return design_of(Reduction(within.of_columns(stage, order), factor[:, order], noise[order]))
 
 
 def on_controls(
@@ -54,6 +73,17 @@ def on_controls(
     terms = tuple(
         replace(term, columns=range(*ends[t : t + 2])) for t, (term, _, _) in enumerate(blocks)
     )
+    return replace(
+        _as_linear(variables, response, values),
+        exog=np.vstack([np.empty((0, len(values))), *(matrix.T for _, matrix, _ in blocks)]).T,
+        column_names=tuple(name for _, _, names in blocks for name in names),
+        flat_terms=terms[:n_flat],
+        terms=terms[n_flat:],
+    )
+
+
+def _as_linear(variables: Variables, response: str, values: np.ndarray) -> Variables:
+    """The same rows, with another response and nothing that belongs to the old one."""
     weights = variables.weights
     if variables.trials is not None:
         weights = variables.trials * (1.0 if weights is None else weights)
@@ -61,10 +91,6 @@ def on_controls(
         variables,
         response=response,
         endog=values,
-        exog=np.vstack([np.empty((0, len(values))), *(matrix.T for _, matrix, _ in blocks)]).T,
-        column_names=tuple(name for _, _, names in blocks for name in names),
-        flat_terms=terms[:n_flat],
-        terms=terms[n_flat:],
         weights=weights,
         treatment=None,
         family=None,

@@ -81,24 +81,19 @@ class IterativeSolver:
         return np.vstack([g.solve(part) for g, part in zip(self._graphs, parts, strict=True)])
 
     @cached_property
-    def _tables(self) -> list[sparse.csr_array]:
-        """For each other factor, the weight that it shares with each level of the largest."""
-        equations, starts = self._equations, self._equations.starts
-        table = sparse.csr_array(sparse.diags(equations.totals) @ equations.shares)
-        return [table[:, start:stop] for start, stop in pairwise(starts)]
-
-    @cached_property
     def _graphs(self) -> list[ApproximateCholesky]:
-        return [ApproximateCholesky(table) for table in self._tables]
+        equations = self._equations
+        table = sparse.csr_array(sparse.diags(equations.totals) @ equations.shares)
+        return [ApproximateCholesky(table[:, a:b]) for a, b in pairwise(equations.starts)]
 
     @cached_property
     def _multiply(self) -> Callable[[np.ndarray], np.ndarray]:
-        """By ``S`` itself where few levels are linked, and by its parts where it would be large."""
-        equations, sizes = self._equations, np.diff(self._equations.starts)
-        degrees = np.array([np.diff(table.indptr) for table in self._tables], dtype=float)
-        if np.minimum(degrees @ degrees.T, np.outer(sizes, sizes)).sum() < 4 * equations.shares.nnz:
-            return equations.sparse_matrix().dot
+        """By ``S`` itself, if a sample of its rows shows it to be small; or else by its parts."""
+        equations = self._equations
         gram, shares, totals = equations.gram, equations.shares, equations.totals[:, None]
+        is_cheap = np.square(np.diff(shares.indptr), dtype=float).sum() < 100 * shares.nnz
+        if is_cheap and (shares[:, 15::31].T.tocsr() @ shares).nnz * 31 < shares.nnz:
+            return equations.sparse_matrix().dot
         return lambda effects: gram @ effects - shares.T @ (totals * (shares @ effects))
 
 

@@ -29,7 +29,8 @@ def design_of(reduction: Reduction, orthogonalize: str | None = None) -> Design:
     within, factor, noise = reduction
     variables, first = within.variables, within.variables.n_flat
     n = len(variables.endog) - (within.absorber.rank - 1 if within.absorber else 0)
-    flat = independent_columns(factor[:, :first] / noise[:first])
+    flat = np.array([column for term in variables.flat_terms for column in term.columns], int)
+    flat = flat[independent_columns(factor[:, flat] / noise[flat])]
     if len(flat) < first:
         factor = triangular(np.hstack([factor[:, flat], factor[:, first:]]))
     k0, noise = len(flat), noise[first:]

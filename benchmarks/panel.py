@@ -1,0 +1,116 @@
+"""Absorbed effects and clustered errors beside pyfixest; wide factors beside one OLS."""
+
+import tracemalloc
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bayesvs import BayesVarSel, priors
+from benchmarks.measure import report, seconds, simulated, timed
+
+CANDIDATES = " + ".join(f"x{j}" for j in range(15))
+
+
+def with_effects(**factors):
+    """Fifteen candidates, five of them real, which share the factors' effects with y."""
+    rng = np.random.default_rng(0)
+    effects = sum(rng.standard_normal(codes.max() + 1)[codes] for codes in factors.values())
+    return simulated(len(effects), 15).add(effects, axis=0).assign(**factors)
+
+
+def firms_and_years(rows):
+    """Each firm is seen for ten years in a row, out of twenty."""
+    firm, age = np.divmod(np.arange(rows), 10)
+    entry = np.random.default_rng(1).integers(11, size=firm.max() + 1)
+    return with_effects(firm=firm, year=entry[firm] + age)
+
+
+def workers_and_firms(rows, reach, mobility=0.03):
+    """Twenty workers to a firm, of whom a few move each year, at most `reach` firms along a ring."""
+    rng, workers = np.random.default_rng(1), rows // 10
+    moves = rng.integers(-reach, reach + 1, (workers, 10)) * (rng.random((workers, 10)) < mobility)
+    firm = (np.arange(workers)[:, None] // 20 + moves.cumsum(axis=1)) % (workers // 20)
+    return with_effects(worker=np.arange(rows) // 10, firm=firm.ravel())
+
+
+def summary_of(data, effects, cluster):
+    model = BayesVarSel.from_formula(f"y ~ {CANDIDATES} | {effects}", data, cluster=cluster)
+    return str(model.fit().summary())
+
+
+def in_pyfixest(data, effects, cluster, **options):
+    import pyfixest
+
+    formula = f"y ~ {CANDIDATES} | {effects}"
+    return pyfixest.feols(formula, data, vcov={"CRV1": cluster}, **options)
+
+
+def large_panel():
+    data = firms_and_years(1_000_000)
+    task = data, "firm + year", "firm"
+    own, peer = seconds(partial(summary_of, *task)), seconds(partial(in_pyfixest, *task))
+    report("10^6 rows, 10^5 firms, 20 years: formula to summary", own, "s")
+    report("  over one regression in pyfixest", own / peer, "x", at_most=0.5)
+    by_default = seconds(partial(summary_of, data, "firm + year", None))
+    report("  the same, choosing the clusters itself", by_default / peer, "x", at_most=0.5)
+    tracemalloc.start()
+    summary_of(*task)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    report("  memory, over the data's", peak / data.memory_usage().sum(), "x", at_most=3)
+    larger = timed(partial(summary_of, firms_and_years(10_000_000), *task[1:]))[0]
+    report("10^7 rows: time for each row, over that at 10^6", larger / own / 10, "x", at_most=1.25)
+
+
+def weak_links(rows=400_000):
+    """Accuracy is the distance from the slopes that a sparse direct solver gives."""
+    for label, reach in ("anywhere", rows), ("nearby", 10):
+        data = workers_and_firms(rows, reach)
+        task = data, "worker + firm", "worker"
+        own = seconds(partial(summary_of, *task))
+        in_pyfixest(data[:2000], *task[1:])
+        peer, fitted = timed(partial(in_pyfixest, *task, fixef_maxiter=100_000))
+        report(
+            f"Workers who seldom move, to firms {label}: over pyfixest", own / peer, "x", at_most=1
+        )
+        model = BayesVarSel.from_formula(f"y ~ {CANDIDATES} | {task[1]}", data)
+        exact = exact_slopes(data)
+        slopes = model.fit(priors.BIC(), priors.Bernoulli(1), cov_type="nonrobust").params
+        own, peer = (np.abs(found - exact).max() for found in (slopes, fitted.coef()))
+        report("  error in the slopes; the target is pyfixest's", own, at_most=max(peer, 1e-13))
+
+
+def exact_slopes(data):
+    from scipy import sparse
+    from scipy.sparse.linalg import splu
+
+    values = data.drop(columns=["worker", "firm"]).to_numpy()
+    dummies = sparse.hstack(
+        [sparse.csr_array((np.ones(len(data)), (data.index, data[f]))) for f in ("worker", "firm")]
+    )
+    # The ridge only makes the equations regular; refinement removes its effect.
+    gram = dummies.T @ dummies + 1e-9 * sparse.identity(dummies.shape[1])
+    factor = splu(gram.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
+    for _ in range(3):
+        values = values - dummies @ factor.solve(dummies.T @ values)
+    return np.linalg.lstsq(values[:, 1:], values[:, 0], rcond=None)[0]
+
+
+def wide_factors():
+    import statsmodels.api as sm
+
+    for levels in 700, 2000:
+        data = simulated(10_000, 10, [levels])
+        own = timed(partial(BayesVarSel.from_formula, "y ~ .", data))[0]
+        exog = sm.add_constant(pd.get_dummies(data.drop(columns="y"), drop_first=True, dtype=float))
+        peer = timed(sm.OLS(data.y, exog).fit)[0]
+        report(
+            f"The design of a {levels:,}-level candidate, over one OLS", own / peer, "x", at_most=1
+        )
+
+
+def run(_folder):
+    large_panel()
+    weak_links()
+    wide_factors()
