@@ -1,4 +1,4 @@
-"""How many selection errors does the median model make under each of seven priors?"""
+"""How many selection errors does the median model make under each of eight priors?"""
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
@@ -17,13 +17,14 @@ SCENARIOS = simulation.SCENARIOS | {
     "sharp": Scenario(FIVE_SIGNALS, rho=0.5, rsquared=0.999),
 }
 PRIORS = {
-    "Robust (default)": priors.Robust(),
-    "Zellner-Siow": priors.ZellnerSiow(),
-    "Hyper-g": priors.HyperG(),
-    "g = n": priors.GPrior("n"),
-    "BIC": priors.BIC(),
-    "AIC": priors.AIC(),
-    "SpikeSlab(10)": priors.SpikeSlab(10),
+    "Robust (default)": (priors.Robust(),),
+    "Robust, beta-binomial": (priors.Robust(), priors.BetaBinomial()),
+    "Zellner-Siow": (priors.ZellnerSiow(),),
+    "Hyper-g": (priors.HyperG(),),
+    "g = n": (priors.GPrior("n"),),
+    "BIC": (priors.BIC(),),
+    "AIC": (priors.AIC(),),
+    "SpikeSlab(10)": (priors.SpikeSlab(10),),
 }
 
 
@@ -31,7 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=200)
     replications = parser.parse_args().replications
-    procedures = {label: Fit(prior, pick="median_model") for label, prior in PRIORS.items()}
+    procedures = {label: Fit(*both, pick="median_model") for label, both in PRIORS.items()}
     with ProcessPoolExecutor() as pool:
         table = simulation.breiman(SCENARIOS, procedures, replications, rng=1, executor=pool)
     risk = table[table["metric"] == "total_risk"].pivot(index="procedure", columns="scenario")
