@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesvs.arguments import check_choice, check_count
+from bayesvs.data.assemble import checked_clusters
 from bayesvs.data.variables import Grouping, Variables
 from bayesvs.design.design import Design
 from bayesvs.design.errors import COV_TYPES, MANY_LEVELS, Errors, fixed_effects
@@ -89,7 +90,8 @@ def _obstacle(design: Design, prior: Prior) -> str | None:
 
 
 def _given_clusters(variables: Variables, groups: Any) -> tuple[Grouping, ...]:
-    return variables.groupings(groups, "cov_kwds['groups']")
+    clusters = variables.groupings(groups, "cov_kwds['groups']")
+    return tuple(map(checked_clusters, clusters))
 
 
 def _default_clusters(estimators: Estimators) -> Grouping:

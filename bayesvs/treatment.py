@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bayesvs.data.sources import Sources
 from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
 from bayesvs.design.first_step import on_controls, treatment_columns, treatment_on_controls
@@ -53,7 +54,7 @@ def _regressions(design: Design) -> Iterator[tuple[str, Callable[[], Design]]]:
     """Each response of the first step, and what makes its design."""
     variables = design.variables
     # A term that contains the treatment predicts it by construction.
-    left_out = terms_with_treatment(variables)
+    left_out = _terms_with_treatment(variables)
     if left_out.issuperset(design.terms):
         return
     for name in treatment_columns(design):
@@ -63,5 +64,13 @@ def _regressions(design: Design) -> Iterator[tuple[str, Callable[[], Design]]]:
             yield name, partial(standardize, on_controls(design, name, values, False, left_out))
 
 
-def terms_with_treatment(variables: Variables) -> set[str]:
-    return set()
+def _terms_with_treatment(variables: Variables) -> set[str]:
+    """Its interactions; and its other functions, unless it is a cut such as ``I(score > 0)``."""
+    terms = [term for term in (*variables.flat_terms, *variables.terms) if len(term.columns)]
+    held = {term.name: variables.encoder.variables_of(term.columns[-1]) for term in terms}
+    own = held[str(variables.treatment)]
+    found = {name for name, others in held.items() if others >= own}
+    sources = [s for s in Sources(variables).described.values() if variables.treatment in s.terms]
+    if sources and not any(s.has_steps and s.name != variables.treatment for s in sources):
+        found |= set.intersection(*(set(source.terms) for source in sources))
+    return found

@@ -92,6 +92,31 @@ def test_both_steps_for_a_treatment_select_among_the_same_columns(method):
     assert_allclose(model.fit().treatment_probs, expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("term", ["t:x3", "I(t * x3)", "I(t^2)"])
+def test_terms_that_contain_the_treatment_stay_out_of_the_first_step(term):
+    data = confounded(np.random.default_rng(1)).assign(x3=lambda d: d.x3 + 10, t=lambda d: d.t + 9)
+    plain = BayesVarSel.from_formula("y ~ x0 + x3", data, treatment="t").fit().treatment_probs
+    probs = (
+        BayesVarSel.from_formula(f"y ~ x0 + x3 + {term}", data, treatment="t").fit().treatment_probs
+    )
+    assert probs.to_dict() == pytest.approx({**plain, term: 0.0})
+    forced = BayesVarSel.from_formula("y ~ x0 + x3", data, treatment="t", always=term).fit()
+    assert_allclose(forced.treatment_probs, plain)
+
+
+def test_the_running_variable_of_a_cut_is_a_control_like_any_other():
+    data = confounded(np.random.default_rng(1))
+    results = BayesVarSel.from_formula("y ~ x0 * I(x0 > 0)", data, treatment="I(x0 > 0)").fit()
+    assert results.treatment_probs.round(3).tolist() == [1, 0]
+
+
+def test_many_controls_start_from_what_the_rows_can_identify():
+    x = np.random.default_rng(0).normal(size=(30, 22))
+    results = BayesVarSel(x[:, 0], x[:, 1:], treatment=0).fit()
+    w, q = 28 / (20 * np.log(20)), results.treatment_probs
+    assert_allclose(results.prior_inclusion_probs, w + (1 - w) * q)
+
+
 def test_certain_controls_yield_to_a_size_limit():
     data = confounded(np.random.default_rng(1), n=600)
     data["arm"] = np.where(data.x0 > 0.7, "a", np.where(data.x1 > 0, "b", "c"))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 from bayesvs import BayesVarSel, priors
 
@@ -31,3 +31,22 @@ def test_prior_sizes(model, model_prior, expected):
 def test_the_mean_size_is_as_asked(model):
     results = model.fit(None, priors.BetaBinomial.with_mean_size(1.7))
     assert results.prior_inclusion_probs.sum() == pytest.approx(1.7)
+
+
+@pytest.mark.parametrize(("rows", "count"), [(100, 1), (100, 7), (14, 9)])
+def test_parsimonious_caps_the_odds_for_one_more_term(rows, count):
+    values = np.random.default_rng(0).normal(size=(rows, count + 1))
+    sizes = BayesVarSel(values[:, 0], values[:, 1:]).fit().prior_size_probs.to_numpy()
+    each, j = sizes / special.comb(count, np.arange(count + 1)), np.arange(count)
+    w = min(0.5, (rows - 1) / (count * np.log(count))) if count > 1 else 0.5
+    assert_allclose(each[1:] / each[:-1], np.minimum((j + 1) / (count - j), w / (1 - w)))
+
+
+def test_noise_beside_real_terms_stays_out_by_default():
+    admitted = 0
+    for rng in map(np.random.default_rng, range(50)):
+        x = rng.normal(size=(200, 9))
+        admitted += (
+            BayesVarSel(x[:, 1:].sum(1) + rng.normal(size=200), x).fit().inclusion_probs["x1"] > 0.5
+        )
+    assert admitted <= 4

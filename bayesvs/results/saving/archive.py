@@ -57,8 +57,8 @@ def read_archive(path: str | PathLike) -> dict[str, Any]:
                             archive[item["__array__"]] if [*item] == ["__array__"] else item
                         ),
                     )
-        except Exception as error:  # Damage makes zipfile raise almost anything.
-            raise damaged(path) from error
+        except Exception:  # Damage makes zipfile raise almost anything.
+            raise damaged(path) from None
     raise damaged(path)
 
 

@@ -70,6 +70,8 @@ VARIABLES = record(
     absorbed=_GROUPINGS,
     always_factors=_GROUPINGS,
     clusters=_GROUPINGS,
+    # As pairs, since the names are the user's, and could be taken for the archive's own.
+    source_values=Codec(lambda values: list(values.items()), dict),
 )
 ERRORS = record(Errors, "cov_type", "maxlags", clusters=_GROUPINGS)
 MODEL_WEIGHTS = record(ModelWeights, "by_size", "by_term")
@@ -92,7 +94,7 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
         posterior = content["posterior"]
         content["variables"] |= dict.fromkeys(("family", "offset", "trials", "instruments"))
         content["variables"] |= dict.fromkeys(("absorbed", "always_factors", "clusters"), ())
-        content["variables"] |= {"instrument_names": (), "n_singletons": 0}
+        content["variables"] |= {"instrument_names": (), "source_values": (), "n_singletons": 0}
         content["errors"] = {"cov_type": "nonrobust", "maxlags": None, "clusters": ()}
         content["top_log_weights"] = np.add(posterior["top_log_probs"], posterior["log_evidence"])
         content.setdefault("tuning_seed", None)

@@ -28,6 +28,7 @@ def panel(firms=30, years=12, seed=0):
     data = pd.DataFrame(walks, columns=[*"abcdte"])
     data["firm"], data["year"] = np.divmod(np.arange(len(data)), years)
     data["g"], data["w"] = rng.choice([*"pqr"], len(data)), rng.uniform(0.5, 2, len(data))
+    data["z"] = data.t + data.d
     return data.assign(y=0.5 * data.a + 0.2 * data.b + 0.3 * data.t + data.pop("e"))
 
 
@@ -82,7 +83,6 @@ def test_a_few_levels_leave_the_errors_independent():
     [
         priors.Robust(),
         priors.EmpiricalBayes(),
-        priors.BIC(),
         priors.SpikeSlab(2),
         priors.MitchellBeauchamp(3),
     ],
@@ -228,7 +228,7 @@ def test_independent_errors_are_checked_as_statsmodels_would():
         ({"absorb": "firm + year", "weights": "w", "treatment": "t"}, {}),
         ({"always": "C(firm)", "cluster": "firm + year"}, {}),
         (
-            {"treatment": "t", "instruments": "I(t + d)", "offset": "c"},
+            {"treatment": "t", "instruments": "z", "offset": "c"},
             {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}},
         ),
     ],

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import patsy
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
@@ -26,9 +27,11 @@ def model(right="a + b + c", treatment="t", instruments="z1 + z2", **roles):
 @pytest.mark.parametrize("absorb", [None, "firm"])
 def test_the_full_model_is_two_stage_least_squares(treatment, absorb):
     iv = pytest.importorskip("linearmodels.iv")
-    dummies = "+ C(firm)" if absorb else ""
-    text = f"y ~ 1 + a + b + c {dummies} + [{treatment} ~ z1 + z2 + z3]"
-    expected = iv.IV2SLS.from_formula(text, DATA.astype({"arm": "category"}), weights=DATA.w)
+    controls = patsy.dmatrix(
+        "a + b + c" + " + C(firm)" * bool(absorb), DATA, return_type="dataframe"
+    )
+    treated = patsy.dmatrix(treatment, DATA, return_type="dataframe").iloc[:, 1:]
+    expected = iv.IV2SLS(DATA.y, controls, treated, DATA[["z1", "z2", "z3"]], weights=DATA.w)
     expected = expected.fit(cov_type="unadjusted", debiased=True)
     fitted = model(treatment=treatment, instruments="z1 + z2 + z3", weights="w", absorb=absorb)
     results = fitted.fit(priors.BIC(), priors.Bernoulli(1), cov_type="nonrobust")
