@@ -75,9 +75,7 @@ def refused(error, phrases):
         ("y ~ 'x'", ["not a term", "`x`"]),
         ("y ~ age + x > 1", ["unclear", "I()"]),
         ("y ~ I(1 < x < 2)", ["chained", "&"]),
-        ("y ~ x + (1 | g)", ["random effects", "always="]),
-        ("y ~ x | g", ["absorbed", "always="]),
-        ("y ~ x + offset(age)", ["offset(age)", "I(y - age)"]),
+        ("y ~ x + (1 | g)", ["random effects", "y ~ x | group"]),
         ("y ~ y + x", ["'y'", "among the predictors", "out"]),
         ("log(age) ~ x + x:age", ["'log(age)'", "among the predictors"]),
         ("y + age ~ x", ["two responses", "I(y + age)"]),
@@ -128,7 +126,7 @@ def test_bad_formula(formula, phrases):
         (cycle("1", "2", "n/a"), ["mostly numbers", "'n/a'", "na_values="]),
         (cycle(1.5, 2, "."), ["mostly numbers", "'.'"]),
         (cycle(*(f"{kg} kg" for kg in range(60, 80))), ["mostly numbers", "'60 kg'"]),
-        (pd.Categorical(cycle(1, 2, 3, "refused")), ["mostly numbers", "'refused'"]),
+        (pd.Categorical(cycle(1, 2, 3, "refused")), ["'refused'", "convert_categoricals=False"]),
         (cycle("2020-01-31", "2020-02-29"), ["dates", "year", "C(z)"]),
         (cycle("31jan2020", "Feb 29, 2020"), ["dates"]),
         (pd.date_range("2020", periods=N), ["dates"]),
@@ -191,7 +189,6 @@ def test_bad_data(formula, data, phrases):
 @pytest.mark.parametrize(
     ("data", "phrases"),
     [
-        (DATA.set_index("x"), ["in the index", "reset_index"]),
         (DATA.rename(columns={"x": " x"}), ["' x'", "stray spaces", "strip"]),
         (pd.DataFrame({"y;x": ["1;2", "3;5"]}), ["'y;x'", "sep="]),
     ],

@@ -234,7 +234,12 @@ class TableEncoder:
             "exposures": _stored_recipes(self.exposures),
             "blocks": [[[p.variable, p.width, p.contrast] for p in block] for block in self.blocks],
             "layout": layout
-            and {"names": layout.names, "ones": layout.ones, "had_names": layout.had_names},
+            and {
+                "names": layout.names,
+                "ones": layout.ones,
+                "had_names": layout.had_names,
+                "terms": [list(pair) for pair in layout.terms.items()],
+            },
             "interactions": [[list(cells.variables), cells.seen] for cells in self.interactions],
             "effects": [[list(cells.variables), cells.seen] for cells in self.effects],
             "left_out": self.left_out,
@@ -270,7 +275,10 @@ def encoder_from_plain(plain: dict[str, Any]) -> TableEncoder:
             [Part(variable=v, width=w, contrast=c) for v, w, c in block]
             for block in plain["blocks"]
         ],
-        layout=layout and ArrayLayout(layout["names"], layout["ones"], layout["had_names"]),
+        layout=layout
+        and ArrayLayout(
+            layout["names"], layout["ones"], layout["had_names"], dict(layout.get("terms", ()))
+        ),
         interactions=[Cells(tuple(variables), seen) for variables, seen in plain["interactions"]],
         groups=recipes("groups"),
         effects=[Cells(tuple(variables), seen) for variables, seen in plain["effects"]],

@@ -11,6 +11,7 @@ from bayesvs.data.assemble import assemble
 from bayesvs.data.coding import check_column_count
 from bayesvs.data.evaluation.scope import columns_used
 from bayesvs.data.new_data import ArrayLayout, is_ones
+from bayesvs.data.patsy_design import design_of, term_columns, with_structure
 from bayesvs.data.roles import Roles
 from bayesvs.data.specification import (
     Auxiliaries,
@@ -40,6 +41,8 @@ def read_arrays(
 ) -> Variables:
     """Read a response and its predictors, each column of which is a term.
 
+    A patsy design matrix keeps its own terms.
+
     Parameters
     ----------
     endog, exog : array_like
@@ -67,7 +70,10 @@ def read_arrays(
             "endog must hold the response's values. For a formula, use "
             "BayesVarSel.from_formula(formula, data)."
         )
+    design = design_of(exog)
     table, had_names = _exog_table(exog, endog)
+    if design:
+        table, had_names = table.renamed(design.column_names), True
     _check_width(len(table.names))
     if not had_names:
         ones = _find_ones(table, ())
@@ -82,8 +88,13 @@ def read_arrays(
     names = [name for i, name in enumerate(table.names) if i != ones and name not in reserved]
     warn_of_saved_index([name for name in names if is_saved_index(name)])
     names = [name for name in names if not is_saved_index(name)]
+    layout = ArrayLayout(names, ones, had_names, term_columns(design) if design else {}, design)
+    layout.join_terms(table)
+    term_of = {name: term for term, columns in layout.terms.items() for name in columns}
 
-    known = dict.fromkeys(names)
+    known = {name: term_of.get(name, name) for name in names}
+    terms = dict.fromkeys(known.values())
+    known |= {term: term for term in terms}
     fixed = _pick(roles.always, "always", table, known, ones)
     treated = _pick(roles.treatment, "treatment", table, known, ones)
     if roles.treatment is not None:
@@ -94,12 +105,13 @@ def read_arrays(
         intercept=bool(intercept) or ones is not None,
         always=[(column_node(name),) for name in fixed if name not in treated],
         treatment=next(((column_node(name),) for name in treated), None),
-        candidates=[(column_node(n),) for n in known if n not in fixed and n not in treated],
+        candidates=[(column_node(n),) for n in terms if n not in fixed and n not in treated],
         auxiliaries=auxiliaries,
         family=roles.family,
         missing=roles.missing,
     )
-    return assemble(specification, table, {}, layout=ArrayLayout(names, ones, had_names))
+    variables = assemble(specification, table, {}, layout=layout)
+    return with_structure(variables, design, layout.terms) if design else variables
 
 
 def _reserved(roles: Roles, auxiliaries: Auxiliaries, table: Table) -> set[str]:
@@ -180,9 +192,9 @@ def _add_response(endog: Any, table: Table, family: Family | None) -> tuple[str,
 
 
 def _pick(
-    given: Any, argument: str, table: Table, known: dict[str, None], ones: int | None
+    given: Any, argument: str, table: Table, known: dict[str, str], ones: int | None
 ) -> dict[str, None]:
-    """The names of some columns, other than the ones. A label wins over a position."""
+    """The terms that some columns are `known` to be in. A label wins over a position."""
     if given is None:
         return {}
     if isinstance(given, str) and given not in known:
@@ -200,5 +212,5 @@ def _pick(
                 )
             item = table.names[item]
         if str(item) in known or str(item) not in intercept_names:
-            picked.append(match_term(item, known))
+            picked.append(known[match_term(item, known)])
     return dict.fromkeys(picked)

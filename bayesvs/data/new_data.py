@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import patsy
 
 from bayesvs.arguments import MAX_COLUMNS
 from bayesvs.data.columns import as_numbers
@@ -23,13 +24,49 @@ class ArrayLayout(NamedTuple):
         Where that column was.
     had_names : bool
         Whether the names are the caller's rather than x1, x2, ...
+    terms : dict
+        For a patsy matrix, the columns of each term that is not just a column.
+    design : patsy.DesignInfo or None
+        What builds that matrix from a frame. It cannot be saved.
     """
 
     names: list[str]
     ones: int | None
     had_names: bool
+    terms: dict[str, list[str]]
+    design: patsy.DesignInfo | None = None
 
     def table(self, new: Any) -> Table:
+        """New data by name where they have the names, and otherwise by position."""
+        table = as_table(new, "the new data") if has_named_columns(new) else None
+        if table is None or not (self.had_names or any(name in table for name in self.names)):
+            table = self._by_position(new)
+        elif self.design and not all(name in table for name in self.names):
+            self._build(table)
+        self.join_terms(table)
+        return table
+
+    def join_terms(self, table: Table) -> None:
+        for term, columns in self.terms.items():
+            if absent := [name for name in columns if name not in table]:
+                raise DataError(
+                    f"The new data lack the column {absent[0]!r} of the patsy matrix that was "
+                    "fitted. Make theirs with patsy.build_design_matrices([exog.design_info], new)."
+                )
+            matrix = pd.DataFrame({name: np.asarray(table[name]) for name in columns})
+            table.add(term, matrix.to_numpy(), term)
+
+    def _build(self, table: Table) -> None:
+        """Add the patsy matrix's columns to the data that it is made from."""
+        data = pd.DataFrame({name: pd.Series(table[name]).array for name in table.names})
+        try:
+            [matrix] = patsy.build_design_matrices([self.design], data, return_type="dataframe")
+        except patsy.PatsyError as error:
+            raise DataError(f"patsy cannot code the new data: {error.message}") from None
+        for name, column in matrix.reindex(data.index).items():
+            table.add(name, column.to_numpy(), name)
+
+    def _by_position(self, new: Any) -> Table:
         array = as_array(new, "the new data")
         width, ones = len(self.names), self.ones or 0
         index = new.index if isinstance(new, pd.Series | pd.DataFrame) else None
@@ -68,8 +105,4 @@ def new_table(new: Any, needed: Collection[str], layout: ArrayLayout | None) -> 
             new = new.to_frame() if is_column else new.to_frame().T.infer_objects()
         elif layout is None:
             new = new.to_frame()
-    if layout is None or has_named_columns(new):
-        table = as_table(new, "the new data")
-        if layout is None or layout.had_names or any(name in table for name in layout.names):
-            return table
-    return layout.table(new)
+    return layout.table(new) if layout else as_table(new, "the new data")

@@ -74,7 +74,7 @@ def _as_numbers(values: Values, name: str) -> np.ndarray:
         )
     if is_text:
         raise DataError(
-            f"The response {name!r} holds text, such as {levels[0]!r}, but must be numeric. For "
+            f"{name!r} holds text, such as {levels[0]!r}, but the response must be numeric. For "
             f'the chance of one level, write "{event} ~ ...".'
         )
     return require_numbers(values, name, "the response")

@@ -131,7 +131,7 @@ class Sources:
                 columns[name] = values.to_series().array
             else:
                 parts = values.reshape(len(values), -1).T
-                columns |= dict(zip(_column_names(name, len(parts)), parts, strict=True))
+                columns |= dict(zip(self._column_names(name, len(parts)), parts, strict=True))
         return pd.DataFrame(columns, self._variables.index, copy=False)
 
     @cached_property
@@ -150,7 +150,7 @@ class Sources:
             columns = np.flatnonzero(np.isin(owners, blocks))
             names = tuple(terms[term].name for term in np.unique(term_of_column[columns]))
             own = self._recipes[readers[0]]
-            for label in _column_names(name, own.width if own.learned is None else 1):
+            for label in self._column_names(name, own.width if own.learned is None else 1):
                 kind, levels = self._kind(self.frame[label], readers)
                 has_steps = kind == "number" and any(self._recipes[v].levels for v in readers)
                 obstacle = self._obstacle(name)
@@ -183,10 +183,16 @@ class Sources:
     def _table(self, frame: pd.DataFrame) -> Table:
         table = as_table(frame, "the variables")
         for recipe in self._recipes:
-            names = _column_names(recipe.text, recipe.width)
+            names = self._column_names(recipe.text, recipe.width)
             if recipe.learned is None and recipe.width > 1 and names[0] in table:
                 table.add(recipe.text, frame[names].to_numpy(), recipe.text)
         return table
+
+    def _column_names(self, name: str, width: int) -> list[str]:
+        if width == 1:
+            return [name]
+        layout = self._encoder.layout
+        return (layout and layout.terms.get(name)) or [f"{name}[{i}]" for i in range(width)]
 
     def _values(self, name: str) -> Values:
         if name not in self._alone:
@@ -248,12 +254,8 @@ class Sources:
                 is_tied = name in other.columns and not other.spans_rows
             if is_tied:
                 return (
-                    f"{name!r} cannot be changed by itself, as {other.label!r} cannot be computed "
-                    "again row by row from what the fit kept. Make columns of the lags, dates or "
-                    "transforms that it needs, and fit again."
+                    f"{other.label!r} cannot be computed again row by row from what the fit kept, "
+                    f"so {name!r} cannot be varied. Make columns of any lags or dates in it, and "
+                    "fit again."
                 )
         return None
-
-
-def _column_names(name: str, width: int) -> list[str]:
-    return [name] if width == 1 else [f"{name}[{i}]" for i in range(width)]

@@ -1,9 +1,14 @@
+import pickle
+
 import numpy as np
 import pandas as pd
+import patsy
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from reading import read_arrays, read_formula
+
+from bayesvs import DataError
 
 
 @pytest.mark.parametrize("convert", [np.asarray, np.ndarray.tolist, np.ma.masked_invalid])
@@ -73,3 +78,26 @@ def test_a_predictor_named_y_is_not_the_response(data):
 def test_twenty_thousand_columns():
     exog = np.random.default_rng(0).normal(size=(5, 20_000))
     assert_array_equal(read_arrays(np.arange(5), exog).exog[:, 1:], exog)
+
+
+@pytest.mark.parametrize("return_type", ["matrix", "dataframe"])
+def test_a_patsy_matrix_keeps_its_terms(data, return_type):
+    right_side = "C(k) + h + g + a + I(a ** 2) + g:a + bs(x, df=4)"
+    exog = patsy.dmatrix(right_side, data, return_type=return_type)
+    variables = read_arrays(data.y, exog, always="C(k)", treatment="h")
+    expected = read_formula(f"y ~ {right_side}", data, always="C(k)", treatment="h")
+    assert {(t.name, t.parents) for t in variables.terms} == {
+        (t.name, t.parents) for t in expected.terms
+    }
+    order = [expected.column_names.index(name) for name in variables.column_names]
+    np.testing.assert_allclose(variables.exog, expected.exog[:, order])
+    assert [(f.name, f.n_levels) for f in variables.always_factors] == [("C(k)", 4)]
+
+    for new in exog, np.asarray(exog), data:
+        np.testing.assert_allclose(variables.encoder.rows(new).exog, variables.exog)
+    gapped = variables.encoder.rows(data.assign(a=data.a.mask(data.index == 1)))
+    assert np.flatnonzero(np.isnan(gapped.exog[:, 0])).tolist() == [1]
+    reopened = pickle.loads(pickle.dumps(variables.encoder))
+    np.testing.assert_allclose(reopened.rows(exog).exog, variables.exog)
+    with pytest.raises(DataError, match="build_design_matrices"):
+        reopened.rows(data)

@@ -1,14 +1,20 @@
 """Containers, dtypes, missing values, weights and the index."""
 
+import io
+import warnings
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import patsy
 import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reading import read_formula
+
+from bayesvs import DataError, DataWarning
+from tests.reading import read_arrays
 
 
 def assert_same(first, second):
@@ -29,9 +35,56 @@ def test_numeric_dtypes_are_float64(data, dtype):
 
 
 @pytest.mark.parametrize("dtype", [bool, "boolean", "bool[pyarrow]", object])
-def test_booleans_are_zero_and_one(data, dtype):
-    variables = read_formula("y ~ t + t:a + I(!t)", data.assign(t=(data.b > 0).astype(dtype)))
-    assert_same(variables, read_formula("y ~ t + t:a + I(!t)", data.assign(t=1.0 * (data.b > 0))))
+def test_booleans_are_coded_as_patsy_does_under_their_own_name(data, dtype):
+    plain = data.assign(t=data.b > 0)
+    stored = plain.astype({"t": dtype})
+    for formula in "y ~ t * a + I(!t)", "y ~ 0 + t + g":
+        assert_same(read_formula(formula, stored), read_formula(formula, plain.astype({"t": int})))
+    for right_side in "t:a", "0 + t + a", "g + t + t:g:x":
+        variables = read_formula(f"y ~ {right_side}", stored)
+        expected = patsy.dmatrix(right_side, plain, return_type="dataframe")
+        expected = expected.rename(columns={"t[T.True]": "t"})[list(variables.column_names)]
+        np.testing.assert_array_equal(variables.exog, expected)
+        np.testing.assert_array_equal(variables.encoder.rows(stored).exog, expected)
+
+
+def test_terms_that_look_at_other_rows_see_those_left_out(data):
+    is_used = data.index % 4 == 3
+    for options in {"subset": is_used}, {"weights": 1.0 * is_used}:
+        exog = read_formula("y ~ a.shift(1) + center(x)", data, **options).exog
+        np.testing.assert_array_equal(exog[:, 1], data.a.shift(1)[is_used])
+        np.testing.assert_allclose(exog[:, 2], data.x[is_used] - data.x[is_used].mean())
+
+
+def test_saved_row_labels_are_no_candidate(data):
+    saved = pd.read_csv(io.StringIO(data[["y", "a"]].to_csv()))
+    with pytest.warns(DataWarning, match="'Unnamed: 0' is left out"):
+        assert read_formula("y ~ .", saved).column_names == ("Intercept", "a")
+    with pytest.warns(DataWarning, match="'Unnamed: 0' is left out"):
+        assert read_arrays(saved.y, saved.drop(columns="y")).column_names == ("Intercept", "a")
+    with warnings.catch_warnings(action="error"):
+        assert len(read_formula("y ~ . + `Unnamed: 0`", saved).terms) == 2
+        assert len(read_formula("y ~ I(a * 0.5)", saved).terms) == 1
+
+
+def test_a_categorical_of_many_numbers_is_ambiguous(data):
+    many, few = (data.assign(z=pd.Categorical(data.index % n)) for n in (21, 20))
+    with pytest.raises(DataError, match=r"convert_categoricals=False.*C\(z\)"):
+        read_formula("y ~ z", many)
+    assert read_formula("y ~ z", few).exog.shape[1] == 20
+    assert read_formula("y ~ C(z)", many).exog.shape[1] == 21
+    assert read_formula("y ~ a", many, always="z").exog.shape[1] == 22
+
+
+@pytest.mark.parametrize("top", ["3+", "3 or more", ">2", "3-5"])
+def test_counts_with_a_top_bin_are_a_factor(data, top):
+    assert read_formula("y ~ z", data.assign(z=["0", "1", "2", top] * 15)).exog.shape[1] == 4
+
+
+def test_a_suggested_spelling_parses(data):
+    data = data.assign(**{"price (usd)": ["1,5", "2,5"] * 30})
+    with pytest.raises(DataError, match=r"C\(`price \(usd\)`\)"):
+        read_formula("y ~ .", data)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,59 @@
+"""A patsy design matrix as ``exog``: each of its terms is read as one variable of many columns."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import patsy
+
+from bayesvs.data.groups import Grouping
+from bayesvs.data.variables import Variables
+from bayesvs.exceptions import FormulaError
+from bayesvs.formula.heredity import find_parents
+from bayesvs.formula.syntax import Node, column_node, parse
+
+
+def design_of(exog: Any) -> patsy.DesignInfo | None:
+    """What patsy knows of a matrix, unless its columns have changed since."""
+    design = getattr(exog, "design_info", None)
+    if not isinstance(design, patsy.DesignInfo) or not design.terms:
+        return None
+    is_intact = list(getattr(exog, "columns", design.column_names)) == design.column_names
+    return design if is_intact else None
+
+
+def term_columns(design: patsy.DesignInfo) -> dict[str, list[str]]:
+    """The columns of each term that is not just a column of its own name."""
+    columns = {name: design.column_names[span] for name, span in design.term_name_slices.items()}
+    return {name: names for name, names in columns.items() if names and names != [name]}
+
+
+def with_structure(
+    variables: Variables, design: patsy.DesignInfo, columns: Mapping[str, list[str]]
+) -> Variables:
+    """Give the columns patsy's names, the terms their parents, and fixed effects their groups."""
+    names = list(variables.column_names)
+    for term in (*variables.flat_terms, *variables.terms):
+        names[term.columns.start : term.columns.stop] = columns.get(term.name, [term.name])
+    factors = {term.name(): term.factors for term in design.terms}
+    products = [tuple(map(_parsed, factors[term.name])) for term in variables.terms]
+    terms = tuple(
+        replace(term, parents=tuple(variables.terms[parent].name for parent in parents))
+        for term, parents in zip(variables.terms, find_parents(products, {}), strict=True)
+    )
+    effects = []
+    for term in variables.flat_terms:
+        kinds = {design.factor_infos[factor].type for factor in factors.get(term.name, ())}
+        if kinds == {"categorical"} and term.name != variables.treatment:
+            dummies = pd.DataFrame(variables.exog[:, term.columns.start : term.columns.stop])
+            codes = pd.factorize(pd.util.hash_pandas_object(dummies, index=False))[0]
+            effects.append(Grouping.crossing(term.name, [codes]))
+    return replace(variables, column_names=tuple(names), terms=terms, always_factors=tuple(effects))
+
+
+def _parsed(factor: Any) -> Node:
+    try:
+        return parse(factor.name())
+    except FormulaError:
+        return column_node(factor.name())
