@@ -1,12 +1,14 @@
 """A marginal prior applied to a design: each model's evidence and posterior."""
 
-from collections.abc import Iterator
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
 from bayesvs.design.regression import Regression
-from bayesvs.linear.least_squares import fit_models
+from bayesvs.linear.least_squares import LeastSquaresFits, fit_models
+from bayesvs.linear.wide_mixture import WideGroup, WideMixture
+from bayesvs.linear.wide_terms import Projection
 from bayesvs.priors.base import MarginalPrior
 from bayesvs.search.mixture import Components, Mixture
 from bayesvs.search.posterior import Sample
@@ -76,7 +78,7 @@ class LinearEvidence:
 
     def mixture(self, sample: Sample, points: int) -> Mixture:
         """The sample's posterior. Where the shrinkage varies, it takes about `points` values."""
-        design, batches = self.design, []
+        design, parts = self.design, []
         for fits in fit_models(design, sample.models, self.ridge):
             q = self.share(fits.rss)
             factors, probs = self.prior.shrinkage(design, fits.k, q)
@@ -84,17 +86,18 @@ class LinearEvidence:
             s = np.broadcast_to(factors, (len(q), probs.shape[1]))[owner, node]
             dof = self.prior.posterior_dof(design, np.full(len(s), fits.k))
             scale = design.null_rss * (1 - s + s * q[owner]) / dof + (self.known_variance or 0.0)
-            means, roots = fits.solve()
-            means, roots = s[:, None] * means[owner], np.sqrt(s)[:, None, None] * roots[owner]
-            batches.append(Components(weights, fits.columns[owner], means, roots, scale, dof))
-        return Mixture(batches, design.n_columns)
+            columns, means, roots = (values[owner] for values in _unshrunk(fits))
+            means, roots = s[:, None] * means, np.sqrt(s)[:, None, None] * roots
+            batch = Components(weights, columns, means, roots, scale, dof)
+            parts.append((fits.projection, batch, s))
+        return _assembled(parts, design.n_columns)
 
-    def matched_normals(self, sample: Sample) -> Iterator[Components]:
+    def matched_normals(self, sample: Sample) -> Mixture:
         """For each model, the normal law with its posterior's mean, covariance and error variance.
 
         With shrinkage s, the covariance is ``E[s sigma^2] V + Var(s) b b'``.
         """
-        design = self.design
+        design, parts = self.design, []
         for fits in fit_models(design, sample.models, self.ridge):
             q = self.share(fits.rss)
             s, probs = self.prior.shrinkage(design, fits.k, q)
@@ -104,14 +107,53 @@ class LinearEvidence:
             sigma2, noise = np.sum(probs * variances, axis=1), np.sum(probs * s * variances, axis=1)
             mean_s = np.sum(probs * s, axis=1, keepdims=True)
             sd_s = np.sqrt(np.sum(probs * (s - mean_s) ** 2, axis=1, keepdims=True))
-            b, roots = fits.solve()
+            columns, b, roots = _unshrunk(fits)
             roots = np.dstack([np.sqrt(noise)[:, None, None] * roots, sd_s * b])
             roots /= np.sqrt(sigma2)[:, None, None]
             weights, infinite = sample.weights[fits.rows], np.full(len(q), np.inf)
-            yield Components(weights, fits.columns, mean_s * b, roots, sigma2, infinite)
+            batch = Components(weights, columns, mean_s * b, roots, sigma2, infinite)
+            parts.append((fits.projection, batch, noise / sigma2))
+        return _assembled(parts, design.n_columns)
+
+    def means(self, models: np.ndarray) -> np.ndarray:
+        """Each model's posterior mean."""
+        means = np.zeros((len(models), self.design.n_columns))
+        for fits in fit_models(self.design, models, self.ridge):
+            s, probs = self.prior.shrinkage(self.design, fits.k, self.share(fits.rss))
+            mean_s = np.sum(probs * s, axis=1, keepdims=True)
+            means[fits.rows[:, None], fits.columns] = mean_s * fits.coefficients
+        return means
 
     def share(self, rss: np.ndarray) -> np.ndarray:
         return np.clip(rss / self.design.null_rss, MIN_Q, 1.0)
+
+
+def _unshrunk(fits: LeastSquaresFits) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Columns, means and roots: of the coefficients, or of the t of a projection."""
+    (means, roots), projection = fits.solve(), fits.projection
+    if projection is None:
+        return fits.columns, means, roots
+    last = [(0, 0), (0, 1)]
+    return (
+        np.pad(
+            projection.places(fits.narrow_columns), last, constant_values=len(projection.others)
+        ),
+        np.pad(means, last, constant_values=-1.0),
+        np.pad(roots, [*last, (0, 0)]),
+    )
+
+
+def _assembled(
+    parts: list[tuple[Projection | None, Components, np.ndarray]], n_columns: int
+) -> Mixture:
+    groups = []
+    for projection, same in groupby(parts, key=lambda part: part[0]):
+        _, batches, noise = zip(*same, strict=True)
+        if projection is None:
+            return Mixture(batches, n_columns)
+        narrow = Mixture(batches, len(projection.others) + 1)
+        groups.append(WideGroup(projection, narrow, np.concatenate(noise)))
+    return WideMixture(groups, n_columns)
 
 
 def spread_over_shrinkage(

@@ -7,17 +7,22 @@ import numpy as np
 
 from bayesvs.design.dependence import triangular
 from bayesvs.design.regression import Regression
+from bayesvs.linear.wide_terms import Projection, by_wide_terms
 from bayesvs.search import bits
 
 _BATCH_FLOATS = 2_000_000
 
 
 class LeastSquaresFits(NamedTuple):
-    """Models with the same number of columns: which they are, and the R of each ``[X y]``."""
+    """Models with the same number of columns: which they are, and the R of each ``[X y]``.
+
+    If they share wide terms, `columns` starts with those, and `factors` has them projected out.
+    """
 
     rows: np.ndarray
     columns: np.ndarray
     factors: np.ndarray
+    projection: Projection | None = None
 
     @property
     def k(self) -> int:
@@ -29,10 +34,25 @@ class LeastSquaresFits(NamedTuple):
 
     @property
     def pivots(self) -> np.ndarray:
-        return np.abs(self.factors.diagonal(axis1=1, axis2=2)[:, :-1])
+        own = np.abs(self.factors.diagonal(axis1=1, axis2=2)[:, :-1])
+        if self.projection is None:
+            return own
+        return np.hstack([np.tile(self.projection.pivots, (len(own), 1)), own])
+
+    @property
+    def narrow_columns(self) -> np.ndarray:
+        return self.columns[:, self.k + 1 - self.factors.shape[2] :]
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        narrow, projection = self.solve()[0], self.projection
+        if projection is None:
+            return narrow
+        slopes = projection.slopes.T[projection.places(self.narrow_columns)]
+        return np.hstack([projection.slopes[:, -1] - (narrow[:, None] @ slopes)[:, 0], narrow])
 
     def solve(self) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients, and a root ``A`` of each ``(X'X)^-1 = A A'``."""
+        """The narrow columns' coefficients, and a root ``A`` of each ``(X'X)^-1 = A A'``."""
         roots = np.linalg.inv(self.factors[:, :-1, :-1])
         return (roots @ self.factors[:, :-1, -1:])[..., 0], roots
 
@@ -41,21 +61,26 @@ def fit_models(
     design: Regression, models: np.ndarray, ridge: np.ndarray | None = None
 ) -> Iterator[LeastSquaresFits]:
     """Least squares, or with `ridge` added to the diagonal of X'X, in batches of equal size."""
-    rows, terms = bits.members(models)
-    ks = np.bincount(rows, design.widths[terms], minlength=len(models)).astype(int)
-    all_columns, firsts = design.columns_of(terms), np.cumsum(ks) - ks
-    for k in np.unique(ks):
-        same = np.flatnonzero(ks == k)
-        step = max(1, _BATCH_FLOATS // ((len(design.factor) + k) * (k + 1)))
-        for start in range(0, len(same), step):
-            batch = same[start : start + step]
-            columns = all_columns[firsts[batch, None] + np.arange(k)]
-            with_response = np.column_stack([columns, np.full(len(batch), -1)])
-            stacked = design.factor.T[with_response].transpose(0, 2, 1)
-            if ridge is not None:
-                penalty = np.sqrt(ridge[columns])[:, :, None] * np.eye(k, k + 1)
-                stacked = np.concatenate([stacked, penalty], axis=1)
-            yield LeastSquaresFits(batch, columns, triangular(stacked))
+    for group, projection, narrow in by_wide_terms(design, models, ridge):
+        rows, terms = bits.members(narrow)
+        ks = np.bincount(rows, design.widths[terms], minlength=len(narrow)).astype(int)
+        all_columns, firsts = design.columns_of(terms), np.cumsum(ks) - ks
+        factor = projection.rest if projection else design.factor
+        wide = projection.columns if projection else all_columns[:0]
+        for k in np.unique(ks):
+            same = np.flatnonzero(ks == k)
+            step = max(1, _BATCH_FLOATS // ((len(factor) + len(wide) + k) * (k + 1)))
+            for start in range(0, len(same), step):
+                batch = same[start : start + step]
+                columns = all_columns[firsts[batch, None] + np.arange(k)]
+                places = projection.places(columns) if projection else columns
+                stacked = factor.T[np.column_stack([places, np.full(len(batch), -1)])]
+                stacked = stacked.transpose(0, 2, 1)
+                if ridge is not None:
+                    penalty = np.sqrt(ridge[columns])[:, :, None] * np.eye(k, k + 1)
+                    stacked = np.concatenate([stacked, penalty], axis=1)
+                columns = np.hstack([np.tile(wide, (len(batch), 1)), columns])
+                yield LeastSquaresFits(group[batch], columns, triangular(stacked), projection)
 
 
 def residual_sums(design: Regression, models: np.ndarray) -> np.ndarray:

@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from bayesvs.design.regression import Regression
 from bayesvs.linear import classical, closed_form
 from bayesvs.linear.collapsed.sampler import sample_models
-from bayesvs.linear.enumeration.engine import N_TOP, cost_per_model, enumerate_models
-from bayesvs.linear.enumeration.model_by_model import MAX_ENUMERATED_COLUMNS
+from bayesvs.linear.enumeration.cost import MAX_ENUMERATED_COLUMNS, cost_per_model, is_quick
+from bayesvs.linear.enumeration.engine import N_TOP, enumerate_models
 from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.linear.gibbs.problem import pilot_posterior
 from bayesvs.linear.subsets.model_search import SubsetSearch
+from bayesvs.linear.wide_terms import wide_terms
 from bayesvs.priors.base import MarginalPrior, PilotFit, Prior
 from bayesvs.search import bits
 from bayesvs.search.chains import Stopping
@@ -24,8 +24,6 @@ from bayesvs.search.problem import ModelSearch, Problem, warn_if_unconverged
 from bayesvs.search.workers import Workers
 
 MAX_ENUMERATED = 2**45
-# 2^28 models of one-column terms cost a little less than this: a second or two.
-_AUTO_COST = 8 * 2**28
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +31,6 @@ class LinearProblem(Problem):
     """Each model's evidence has a closed form, so models can be summed or sampled alone."""
 
     prior: MarginalPrior
-
-    @property
-    def regression(self) -> Regression:
-        """What the models are weighed on."""
-        return self.design
 
     @cached_property
     def evidence(self) -> LinearEvidence:
@@ -78,7 +71,9 @@ class LinearProblem(Problem):
         evidence, space = self.evidence, self.space
         if method == "auto" and closed_form.applies(evidence, space):
             posterior = closed_form.closed_form(evidence, space, n_top or N_TOP, joint)
-        elif method == "enumerate" or (method == "auto" and self._is_quick()):
+        elif method == "enumerate" or (
+            method == "auto" and is_quick(evidence, space, self.count[0])
+        ):
             self._require_enumerable()
             posterior = enumerate_models(evidence, space, self.count[0], workers, n_top, joint)
         else:
@@ -87,12 +82,6 @@ class LinearProblem(Problem):
         if is_unbounded and design.rank >= design.dof:
             design.refuse_exact_fit(bits.members(posterior.top_models[:1])[1])
         return posterior
-
-    def _is_quick(self) -> bool:
-        count = self.count[0]
-        return (
-            count <= _AUTO_COST and count * cost_per_model(self.evidence, self.space) <= _AUTO_COST
-        )
 
     def _require_enumerable(self) -> None:
         count, is_exact = self.count
@@ -105,7 +94,8 @@ class LinearProblem(Problem):
         if cost_per_model(self.evidence, self.space) == np.inf:
             raise ValueError(
                 f"method='enumerate' takes at most {MAX_ENUMERATED_COLUMNS:,} candidate columns, "
-                f"not {self.design.n_columns:,}. Use method='mcmc' or 'auto'."
+                f"not {self.design.n_columns:,}, unless a few factors hold nearly all of them. "
+                "Use method='mcmc' or 'auto'."
             )
 
     def log_probs(self, posterior: Posterior, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -114,12 +104,18 @@ class LinearProblem(Problem):
         return np.minimum(log_weights - posterior.log_evidence, 0.0), log_evidence
 
     def mixture(self, sample: Sample, components: int) -> Mixture:
-        k = sample.weights @ bits.totals(sample.models, self.design.widths)
-        count = affordable_components(components, k, len(self.design.factor))
+        widths = self.design.widths.copy()
+        wide_columns = widths[wide := wide_terms(self.design)].sum()
+        widths[wide] = 0
+        k = sample.weights @ bits.totals(sample.models, widths)
+        count = affordable_components(components, k, max(len(self.design.factor) - wide_columns, 1))
         return self.evidence.mixture(sample.thinned(max(count, 1)), count)
 
     def conditional(self, model: np.ndarray, seed: int) -> Mixture:
         return self.evidence.mixture(Sample.of(model[None], np.ones(1)), 10_000)
+
+    def model_means(self, models: np.ndarray) -> np.ndarray:
+        return self.evidence.means(models)
 
     def full_model(self) -> Mixture | None:
         return classical.full_model(self.design)

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesvs.linear.enumeration.subtree import SAMPLE_SIZE
+from bayesvs.linear.enumeration.sums import SAMPLE_SIZE
 from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.search import bits
-from bayesvs.search.mixture import Mixture
 from bayesvs.search.posterior import Posterior, Sample
 from bayesvs.search.space import ModelSpace
 
@@ -45,7 +44,7 @@ def with_centred_cov(posterior: Posterior, evidence: LinearEvidence, n_models: i
     if np.all(_ROUNDING * subtracted <= allowed * variances):
         return posterior
     sample = posterior.sample if n_models < 2 * SAMPLE_SIZE else _top_and_rest(posterior)
-    centred = Mixture(list(evidence.matched_normals(sample)), design.n_columns).moments
+    centred = evidence.matched_normals(sample).moments
     # A term too rare to be in the sample keeps its variance, which dwarfs its squared mean.
     cov = moments.cov.copy()
     cov[np.ix_(centred.support, centred.support)] = centred.cov

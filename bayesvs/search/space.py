@@ -12,6 +12,8 @@ from bayesvs.priors.models import ModelWeights
 from bayesvs.search import bits
 from bayesvs.search.rules import Rules, may_add, toggle
 
+Terms = tuple[int, ...]
+
 
 @dataclass(frozen=True, eq=False)
 class ModelSpace:
@@ -171,6 +173,13 @@ class ModelSpace:
                     skipped.append(term)
             pending = skipped if len(skipped) < len(pending) else []
         return taken
+
+    def branches(self, taken: Terms, free: Terms) -> list[tuple[Terms, Terms]]:
+        """Decide the first free term: leave it out with its children, and take it if allowed."""
+        term, rest, parents = free[0], free[1:], self.structure.parents
+        without = taken, tuple(other for other in rest if term not in parents[other])
+        is_allowed = len(self.grow((*taken, term))) > len(taken)
+        return [without, ((*taken, term), rest)] if is_allowed else [without]
 
     def with_parents_first(self, order: Iterable[int]) -> list[int]:
         """The same order, except that a term's parents are moved ahead of it."""

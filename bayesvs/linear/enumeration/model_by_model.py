@@ -10,8 +10,7 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from bayesvs.design.regression import Regression
-from bayesvs.linear.enumeration.subtree import Sums
+from bayesvs.linear.enumeration.sums import PosteriorSums, Wanted
 from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.linear.least_squares import are_singular
 from bayesvs.search import bits
@@ -20,15 +19,7 @@ from bayesvs.search.posterior import Sample
 from bayesvs.search.rules import may_add
 from bayesvs.search.space import ModelSpace
 
-MAX_ENUMERATED_COLUMNS = 2000
-_MODELS_PER_TASK = 20_000
-
-
-def model_by_model_cost(design: Regression, space: ModelSpace) -> float:
-    """For each model, in the tree walk's unit of one factor entry."""
-    if space.structure.n_columns > MAX_ENUMERATED_COLUMNS:
-        return np.inf
-    return 2e4 + len(design.factor) * float(space.column_counts[-1]) ** 2
+_MODELS_PER_TASK, _FLOATS_PER_TASK = 20_000, 4_000_000
 
 
 def batches(space: ModelSpace) -> Iterator[np.ndarray]:
@@ -37,15 +28,15 @@ def batches(space: ModelSpace) -> Iterator[np.ndarray]:
     order = space.with_parents_first(np.flatnonzero(space.fixed == 0))
     free = [term for term in order if space.fixed[term] == 0]
     has_rules = space.linked.any() or space.structure.n_columns > space.n_terms
-    for size in range(len(forced), space.max_terms + 1):
-        if space.log_size[size] == -np.inf:
-            continue
+    widest = np.cumsum(np.append(0, np.sort(space.structure.widths)[::-1]))
+    for size in space.possible_sizes[space.possible_sizes >= len(forced)].tolist():
+        count = int(np.clip(_FLOATS_PER_TASK // (widest[size] + 1) ** 2, 1, _MODELS_PER_TASK))
         models = (
             _completions(space, forced, free, size)
             if has_rules
             else ([*forced, *more] for more in combinations(free, size - len(forced)))
         )
-        while batch := list(islice(models, _MODELS_PER_TASK)):
+        while batch := list(islice(models, count)):
             yield np.array(batch, dtype=int)
 
 
@@ -65,8 +56,8 @@ def _completions(
 
 
 def sum_batch(
-    evidence: LinearEvidence, space: ModelSpace, terms: np.ndarray, n_top: int, log_step: float
-) -> Sums:
+    evidence: LinearEvidence, space: ModelSpace, wanted: Wanted, terms: np.ndarray, log_step: float
+) -> PosteriorSums:
     """What `sum_subtree` gives, for these models."""
     design, n_terms = evidence.design, space.n_terms
     models = bits.pack_terms(terms, n_terms)
@@ -77,29 +68,27 @@ def sum_batch(
 
     first, second, sigma2 = np.zeros(design.n_columns), np.zeros((design.n_columns,) * 2), 0.0
     (kept,) = np.nonzero(weights)
-    sample = Sample(models[kept], weights[kept], np.empty((len(kept), 0)))
-    for part in evidence.matched_normals(sample):
-        squares = part.scale[:, None, None] * part.roots @ part.roots.transpose(0, 2, 1)
-        squares += part.means[:, :, None] * part.means[:, None, :]
-        cells = part.columns[:, :, None], part.columns[:, None, :]
-        np.add.at(first, part.columns, part.weights[:, None] * part.means)
-        np.add.at(second, cells, part.weights[:, None, None] * squares)
-        sigma2 += part.weights @ part.scale
-    units = evidence.units
+    if len(kept) and wanted.moments:
+        own = evidence.matched_normals(Sample.of(models[kept], weights[kept])).moments
+        mean, units = own.mean / evidence.units, evidence.units[own.support]
+        second[np.ix_(own.support, own.support)] = own.cov / np.outer(units, units)
+        second = weights.sum() * (second + np.outer(mean, mean))
+        first, sigma2 = weights.sum() * mean, weights.sum() * own.sigma2
     joint = np.zeros((n_terms, n_terms))
     np.add.at(joint, (terms[:, :, None], terms[:, None, :]), weights[:, None, None])
-    best = np.argsort(-scores, kind="stable")[: min(n_top, np.sum(scores > -np.inf))]
-    wanted = np.exp(min(reference - log_step, 20)) * weights.sum()
-    rows, shares = thin(weights, int(wanted) + 1) if len(kept) else (kept, weights[kept])
-    return Sums(
+    best = np.argsort(-scores, kind="stable")[: min(wanted.n_top, np.sum(scores > -np.inf))]
+    count = np.exp(min(reference - log_step, 20)) * weights.sum()
+    rows, shares = thin(weights, int(count) + 1) if len(kept) else (kept, weights[kept])
+    return PosteriorSums(
         reference=reference,
         total=weights.sum(),
         score=weights @ np.maximum(scores - reference, -1e3),
         sigma2=sigma2 / design.null_rss,
+        noise=0.0,
         by_size=weights.sum() * (np.arange(n_terms + 1) == terms.shape[1]),
         joint=joint,
-        first=first / units,
-        second=second / np.outer(units, units),
+        first=first,
+        second=second,
         top_scores=scores[best],
         top_models=models[best],
         sample_weights=shares * weights.sum(),

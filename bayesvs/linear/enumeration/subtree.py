@@ -1,13 +1,13 @@
 """One task of an enumeration: set up a subtree's walk, and read off its sums."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from bayesvs.compiled.simd import WIDTH, aligned
 from bayesvs.design.dependence import triangular
 from bayesvs.linear.enumeration.leaves import COUNTS, WEIGHT
+from bayesvs.linear.enumeration.sums import PosteriorSums, Wanted
 from bayesvs.linear.enumeration.tree_kernel import triangle, walk
 from bayesvs.linear.enumeration.tree_state import (
     CARRY,
@@ -23,11 +23,8 @@ from bayesvs.linear.enumeration.tree_state import (
 )
 from bayesvs.linear.evidence_lookup import EvidenceTable
 from bayesvs.search import bits
-from bayesvs.search.mixture import thin
 from bayesvs.search.rules import Rules
 
-# With a quarter of this, interval ends were up to 0.06 posterior sds off.
-SAMPLE_SIZE = 8192
 # One more walk sets the reference right, unless the logs are so huge that rounding moves it.
 _MAX_WALKS = 4
 _LANES = 128
@@ -38,8 +35,15 @@ _SIFT_COLUMNS, _PRUNE_COLUMNS = 5, 9
 
 @dataclass(frozen=True)
 class Tree:
-    """All that travels to a worker. `factor` has unit columns, with any ridge rows under it."""
+    """All that travels to a worker.
 
+    Every model has the `held` terms, which are projected out. `factor` is what is left of the
+    other terms' `columns` and the response, each of unit norm at first, over any ridge rows.
+    """
+
+    held: np.ndarray
+    held_log_factor: float
+    columns: np.ndarray
     factor: np.ndarray
     rules: Rules
     table: EvidenceTable
@@ -52,56 +56,12 @@ class Tree:
     known_variance: float
     reference: float
     margin: float  # a model this far below the reference, in logs, is negligible
-    n_top: int
-    joint: bool
-
-
-_ADDITIVE = "total", "score", "sigma2", "by_size", "joint", "first", "second"
-
-
-class Sums(NamedTuple):
-    """Sums over models of weight times a quantity, with weights relative to exp(`reference`)."""
-
-    reference: float
-    total: float
-    score: float  # of the log weight, which gives the entropy
-    sigma2: float
-    by_size: np.ndarray
-    joint: np.ndarray  # the diagonal alone, unless joint probabilities are wanted
-    first: np.ndarray  # this and the next are the moments of the unit columns' coefficients
-    second: np.ndarray
-    top_scores: np.ndarray
-    top_models: np.ndarray
-    sample_weights: np.ndarray
-    sample_models: np.ndarray
-
-    def merged(self, other: "Sums", n_top: int) -> "Sums":
-        """The sums over both sets of models, relative to the higher reference."""
-        low, high = sorted((self, other), key=lambda sums: (sums.total > 0, sums.reference))
-        gap = min(low.reference - high.reference, 0.0)
-        unit = np.exp(gap)
-        low = low._replace(score=low.score + gap * low.total)
-        added = {name: getattr(high, name) + unit * getattr(low, name) for name in _ADDITIVE}
-        scores = np.append(high.top_scores, low.top_scores)
-        best = np.argsort(-scores, kind="stable")[:n_top]
-        top = np.vstack([high.top_models, low.top_models])[best]
-        weights = np.append(high.sample_weights, unit * low.sample_weights)
-        models = np.vstack([high.sample_models, low.sample_models])
-        if len(weights) > 8 * SAMPLE_SIZE:
-            rows, shares = thin(weights, 4 * SAMPLE_SIZE)
-            weights, models = shares * weights.sum(), models[rows]
-        return high._replace(
-            **added,
-            top_scores=scores[best],
-            top_models=top,
-            sample_weights=weights,
-            sample_models=models,
-        )
+    wanted: Wanted
 
 
 def sum_subtree(
     tree: Tree, forced: tuple[int, ...], free: tuple[int, ...], log_step: float
-) -> Sums:
+) -> PosteriorSums:
     """Sum over the allowed models that hold every forced term and any of the free ones.
 
     The sample need hold no more than one light model for each ``exp(log_step)`` of weight.
@@ -131,10 +91,13 @@ def _rows(widths: np.ndarray, n_forced: int) -> int:
     return int(triangle(left[0] + 2) + 2 * sum(map(triangle, (left[n_forced:] + 1).tolist())))
 
 
-def _walk_once(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...], log_step: float) -> Sums:
+def _walk_once(
+    tree: Tree, forced: tuple[int, ...], free: tuple[int, ...], log_step: float
+) -> PosteriorSums:
     terms, starts = np.array(forced + free, dtype=np.int64), tree.rules.starts
     columns = np.array([c for t in terms for c in range(starts[t], starts[t + 1])] + [-1])
-    upper = _unit_triangle(tree.factor[:, columns])
+    places = np.append(np.searchsorted(tree.columns, columns[:-1]), -1)
+    upper = _unit_triangle(tree.factor[:, places])
     plan = _plan(tree, terms, len(forced), columns, upper.diagonal())
     work, tally = _allocate(tree, plan)
     # The kernel numbers the columns from the end, and packs the triangle row after row.
@@ -143,7 +106,7 @@ def _walk_once(tree: Tree, forced: tuple[int, ...], free: tuple[int, ...], log_s
     tally.sampling[STEP] = np.exp(min(log_step - tree.reference, 700))
     tally.sampling[CARRY] = tally.sampling[STEP] / 2
     walk(plan, tree.rules, tree.table, work, tally)
-    return _read_sums(tree, terms, columns[::-1], work, tally)
+    return _read_sums(tree, terms, places[::-1], work, tally)
 
 
 def _unit_triangle(matrix: np.ndarray) -> np.ndarray:
@@ -159,7 +122,7 @@ def _unit_triangle(matrix: np.ndarray) -> np.ndarray:
 
 def _read_sums(
     tree: Tree, terms: np.ndarray, from_end: np.ndarray, work: Work, tally: Tally
-) -> Sums:
+) -> PosteriorSums:
     """The finished walk's sums, put back in the design's order of terms and columns."""
     # Lanes hand their weight to `by_size` only when their size changes, so some is still there.
     sizes = work.keys[:, COUNTS].ravel() >> 32
@@ -169,15 +132,18 @@ def _read_sums(
     n_terms = len(starts) - 1
     own = np.zeros(lower.shape)
     own[lower] = work.second[work.bases[0] : work.bases[1], 0]
-    first, second = np.zeros(starts[-1] + 1), np.zeros((starts[-1] + 1,) * 2)
+    first, second = np.zeros(len(tree.columns) + 1), np.zeros((len(tree.columns) + 1,) * 2)
     second[np.ix_(from_end, from_end)] = np.where(lower, own, own.T) * tree.shrinkage**2
     varies = len(tree.table.shrinkage) > 0
     first[from_end] = work.first[0, :, 0] if varies else -own[:, 0] * tree.shrinkage
     joint = np.zeros((n_terms, n_terms))
-    if tree.joint:
+    if tree.wanted.joint:
         pairs = tally.joint.sum(axis=1).reshape(len(terms), len(terms))
         joint[np.ix_(terms, terms)] = pairs + pairs.T
     joint[terms, terms] = tally.inclusion.sum(axis=1)
+    total, score, sigma2 = tally.sums[[TOTAL, SCORE, SIGMA2]].sum(axis=1)
+    joint[tree.held, tree.held] = total
+    joint[tree.held] = joint.T[tree.held] = joint.diagonal().copy()
 
     found = np.argsort(-tally.top_scores, kind="stable")[: np.sum(tally.top_scores > -1e300)]
     sampled, words = int(tally.sampling[SAMPLED]), bits.n_words(n_terms)
@@ -188,16 +154,16 @@ def _read_sums(
     )
     if not sampled:  # The subtree is lighter than one step, and its best model stands for it.
         weights, models = np.ones(len(top[:1])), top[:1]
-    total, score, sigma2 = tally.sums[[TOTAL, SCORE, SIGMA2]].sum(axis=1)
-    return Sums(
+    return PosteriorSums(
         reference=tree.reference,
         total=total,
         score=score,
         sigma2=sigma2,
+        noise=work.mass[0, 1, 0] * tree.shrinkage**2,
         by_size=tally.by_size,
         joint=joint,
-        first=first[:-1],
-        second=second[:-1, :-1],
+        first=first,
+        second=second,
         top_scores=tally.top_scores[found] + tree.reference,
         top_models=top,
         sample_weights=weights * (total / weights.sum() if len(weights) else 0.0),
@@ -217,7 +183,11 @@ def _plan(
     def by_term(values: np.ndarray) -> np.ndarray:
         return np.diff(np.append(0, np.cumsum(values))[np.append(0, ends)])
 
-    over_limit = (np.arange(len(terms)) >= rules.max_terms) | (ends > rules.max_columns)
+    sizes, ks = (
+        len(tree.held) + np.arange(len(terms)),
+        np.diff(rules.starts)[tree.held].sum() + ends,
+    )
+    over_limit = (sizes >= rules.max_terms) | (ks > rules.max_columns)
     # No model's pivot is below the full model's, which bounds determinants and rules out rank loss.
     guarded = tree.linked[terms] | over_limit | (np.cumsum(by_term(pivots < 4 * min_pivots)) > 0)
     gains = tree.log_factors[terms] - tree.uses_determinant * by_term(np.log(pivots)) / 2
@@ -259,7 +229,7 @@ def _allocate(tree: Tree, plan: Plan) -> tuple[Work, Tally]:
         second=aligned(rows, lanes),
         bases=bases,
         first=aligned(frames, plan.left[0] + 1, lanes),
-        mass=aligned(frames, 2 + levels * tree.joint, lanes),
+        mass=aligned(frames, 2 + levels * tree.wanted.joint, lanes),
         origins=np.empty((frames, lanes), dtype=np.int64),
         counts=aligned(slots, lanes).view(np.int64),
         offsets=aligned(slots, lanes),
@@ -270,18 +240,20 @@ def _allocate(tree: Tree, plan: Plan) -> tuple[Work, Tally]:
         leaf=aligned(4, lanes),
         agenda=agenda,
     )
-    work.counts[0], work.offsets[0], work.models[0] = 0, 0.0, 0
+    work.counts[0] = (len(tree.held) << 32) + np.diff(tree.rules.starts)[tree.held].sum()
+    work.offsets[0], work.models[0] = tree.held_log_factor, 0
+    work.models[0, :words] = bits.pack_terms([tree.held], len(tree.linked))[0]
     work.leaf[2:] = [[tree.shrinkage], [tree.shrinkage**2]]
     work.keys[:, COUNTS], work.by_counts[:, WEIGHT] = COLUMNS, 0.0
     tally = Tally(
         sums=np.zeros((3, WIDTH)),
         inclusion=np.zeros((levels, WIDTH)),
-        joint=np.zeros((levels**2 * tree.joint, WIDTH)),
+        joint=np.zeros((levels**2 * tree.wanted.joint, WIDTH)),
         by_size=np.zeros(len(tree.linked) + 1),
-        top_scores=np.full(tree.n_top, -1e300),
-        top_models=np.zeros(tree.n_top * words, dtype=np.int64),
+        top_scores=np.full(tree.wanted.n_top, -1e300),
+        top_models=np.zeros(tree.wanted.n_top * words, dtype=np.int64),
         sampling=np.zeros(4),
-        sample_weights=np.empty(2 * SAMPLE_SIZE),
-        sample_models=np.empty(2 * SAMPLE_SIZE * words, dtype=np.int64),
+        sample_weights=np.empty(2 * tree.wanted.sample_size),
+        sample_models=np.empty(2 * tree.wanted.sample_size * words, dtype=np.int64),
     )
     return work, tally

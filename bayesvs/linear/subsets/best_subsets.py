@@ -10,6 +10,7 @@ from bayesvs.design.dependence import triangular
 from bayesvs.design.regression import Regression
 from bayesvs.linear.least_squares import forward_path
 from bayesvs.linear.subsets.bound_kernel import DEPTH, FREE, FRESH, WORK, Search, explore
+from bayesvs.linear.wide_terms import Projection, wide_choices, wide_terms
 from bayesvs.search import bits
 from bayesvs.search.space import ModelSpace
 
@@ -21,6 +22,7 @@ QUICK, THOROUGH = 4 * 10**8, 2 * 10**10
 _CALL_WORK = 10**8
 _MAX_STACK_FLOATS = 20_000_000
 _SCREENED_TERMS = 60
+_MAX_WIDE_TERMS = 8
 
 
 class Subsets(NamedTuple):
@@ -49,6 +51,8 @@ def best_subsets(
     first of `promising` are searched. `ceilings` gives, by size and columns, the residual share
     above which a model is of no interest.
     """
+    if 0 < len(wide_terms(design)) <= _MAX_WIDE_TERMS:
+        return _given_wide_terms(design, space, promising, budget)
     terms = list(range(space.n_terms))
     complete = space.n_terms * design.n_columns**2 <= _MAX_STACK_FLOATS
     if not complete or design.rank < design.n_columns:
@@ -74,6 +78,29 @@ def best_subsets(
         shares=np.clip(search.best_rss[found], 1e-30, 1.0),
         exact=bool(complete and search.status[DEPTH] < 0),
     )
+
+
+def _given_wide_terms(
+    design: Regression, space: ModelSpace, promising: Sequence[int], budget: float
+) -> Subsets:
+    """Search the narrow terms once for each set of wide ones, starting with the empty set."""
+    choices = sorted(wide_choices(space), key=lambda choice: len(choice[0]))
+    parts, none = [], np.zeros(1, dtype=np.int64)
+    for held, free in choices:
+        if (projection := Projection(design, held, free)).is_singular:
+            continue
+        rest, k, terms = projection.remainder, len(projection.columns), np.array(projection.free)
+        found = Subsets(none[None], none, none, np.ones(1), True)
+        if free:
+            room = ModelSpace.unweighted(rest, space.max_columns - k, space.max_terms - len(held))
+            ranking = np.searchsorted(terms, [term for term in promising if term in free]).tolist()
+            found = best_subsets(rest, room, ranking, max(budget / len(choices), QUICK / 16))
+        models = ([*held, *terms[places]] for places in bits.terms_of(found.models))
+        shares = np.clip(found.shares * rest.null_rss / design.null_rss, 1e-30, 1.0)
+        packed = bits.pack_terms(models, space.n_terms)
+        parts.append((packed, found.sizes + len(held), found.ks + k, shares, [found.exact]))
+    packed, sizes, ks, shares, exact = map(np.concatenate, zip(*parts, strict=True))
+    return Subsets(packed, sizes, ks, shares, bool(exact.all()))
 
 
 def best_by(

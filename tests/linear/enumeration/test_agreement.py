@@ -4,8 +4,8 @@ import oracle
 import pytest
 
 from bayesvs import BayesVarSel, priors
-from bayesvs.linear.enumeration import engine as enumeration
-from bayesvs.linear.enumeration import subtree
+from bayesvs.linear import wide_terms
+from bayesvs.linear.enumeration import engine, subtree, tree_tasks
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesvs.DataWarning")
 
@@ -65,16 +65,19 @@ DESIGNS = {
 }
 
 
-@pytest.fixture(params=["one task", "many tasks", "listed"])
+@pytest.fixture(params=["one task", "many tasks", "listed", "projected"])
 def route(request, monkeypatch):
     """Sends a small problem the way that a large one goes."""
     if request.param == "many tasks":
-        monkeypatch.setattr(enumeration, "_SMALL", 0)
-        monkeypatch.setattr(enumeration, "_TASK_COST", 3000)
+        monkeypatch.setattr(tree_tasks, "FEW_MODELS", 0)
+        monkeypatch.setattr(engine, "FEW_MODELS", 0)
+        monkeypatch.setattr(tree_tasks, "_TASK_COST", 3000)
         for name, value in ("_LANES", 4), ("_SIFT_COLUMNS", 1), ("_PRUNE_COLUMNS", 1):
             monkeypatch.setattr(subtree, name, value)
     elif request.param == "listed":
         monkeypatch.setattr(subtree, "_WORK_FLOATS", 1)
+    elif request.param == "projected":
+        monkeypatch.setattr(wide_terms, "_WIDE_COLUMNS", 2)
 
 
 @pytest.mark.parametrize("prior", PRIORS, ids=str)
@@ -93,10 +96,13 @@ def test_designs(mixed_frame, route, name):
 
 @pytest.mark.parametrize("max_size", [None, 0, 2])
 @pytest.mark.parametrize("name", DESIGNS)
-def test_best_subsets(mixed_frame, name, max_size):
+def test_best_subsets(mixed_frame, monkeypatch, name, max_size):
     formula, options = DESIGNS[name]
-    results = BayesVarSel.from_formula(formula, mixed_frame, **options).fit(max_size=max_size)
-    oracle.assert_best_subsets(results, max_size)
+    model = BayesVarSel.from_formula(formula, mixed_frame, **options)
+    oracle.assert_best_subsets(model.fit(max_size=max_size), max_size)
+    if model.design.widths.max() > 1:
+        monkeypatch.setattr(wide_terms, "_WIDE_COLUMNS", 2)
+        oracle.assert_best_subsets(model.fit(max_size=max_size), max_size)
 
 
 @pytest.mark.parametrize(

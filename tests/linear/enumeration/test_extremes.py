@@ -154,7 +154,7 @@ def test_skipping_negligible_models_changes_nothing(
     model = on_all(regression_frame(2000, 18, slopes=np.ones(n_signals)))
     pruned = model.fit(prior, priors.Uniform())
     found = pruned.top_models(100), pruned.joint_inclusion_probs
-    monkeypatch.setattr(enumeration, "_SMALL", np.inf)
+    monkeypatch.setattr(enumeration, "FEW_MODELS", np.inf)
     whole = model.fit(prior, priors.Uniform())
     assert found[0]["terms"].tolist() == whole.top_models(100)["terms"].tolist()
     assert_allclose(found[1], whole.joint_inclusion_probs, 0, 1e-11)
