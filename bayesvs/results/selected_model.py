@@ -9,7 +9,6 @@ from scipy import special
 
 from bayesvs.arguments import check_alpha
 from bayesvs.results.coefficients import Coefficients
-from bayesvs.results.refit import refit
 from bayesvs.search import bits
 from bayesvs.search.posterior import Posterior
 from bayesvs.search.problem import Problem
@@ -177,4 +176,6 @@ class SelectedModel:
             For statsmodels' ``fit``, such as ``cov_type="cluster", cov_kwds={"groups": g}``.
             ``groups`` and ``time`` may cover all rows of the data: those not in use are dropped.
         """
-        return refit(self._problem.design, self._positions, fit_kwargs)
+        from bayesvs.results.refit import refit
+
+        return refit(self._problem, self._positions, fit_kwargs)
