@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 NUMBER_WIDTH = 10  # of -1.234e-09
@@ -29,12 +29,13 @@ def pieces_of(cell: str) -> list[str]:
     return cell.pieces if isinstance(cell, Wrapping) else [cell]
 
 
-def wrap(cell: str, width: float) -> list[str]:
+def wrap(cell: str, width: float, measure: Callable[[str], float] | None = None) -> list[str]:
     first, *rest = pieces_of(cell)
     lines = [first]
     for piece in rest:
         longer = f"{lines[-1]} {piece}"
-        lines[-1:] = [longer] if display_width(longer) <= width else [lines[-1], piece]
+        fits = (measure or display_width)(longer) <= width
+        lines[-1:] = [longer] if fits else [lines[-1], piece]
     return lines
 
 

@@ -1,13 +1,17 @@
 """Keep users' names plain text in LaTeX, and within the page. It needs no package but booktabs."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
 
-from bayesvs.report.cells import INDENT, NUMBER
+from bayesvs.report.cells import INDENT, NUMBER, words, wrap
 
-COMPACT = r"\footnotesize\setlength{\tabcolsep}{3pt}"
-# Widths are in digits of that type. An article's line holds this many at 10, 11 and 12 points.
+SMALL, SMALLER = r"\footnotesize", r"\scriptsize"
+NARROW_GAPS = r"\setlength{\tabcolsep}{3pt}"
+# The rows of a table that leave room on an article's page for a caption and notes.
+PAGE_ROWS = {SMALL: 43, SMALLER: 55}
+# Widths are in digits of small type. An article's line holds this many at 10, 11 and 12 points.
 LINE_WIDTH, GAP = 77, 1.5
 _WIDTHS = {
     **dict.fromkeys("0123456789acegosz/*", 1.0),
@@ -85,19 +89,26 @@ def least_width(text: str) -> float:
 
 def cell(text: str, room: float, align: str) -> str:
     """A cell, which becomes a paragraph if it is wider than `room`."""
-    indent, words = r"\enspace " * text.startswith(INDENT), text.strip()
+    indent, bare = r"\enspace " * text.startswith(INDENT), text.strip()
     if width(text) <= room:
-        return indent + escape(words)
+        return indent + escape(bare)
     broken = (
         r"\allowbreak{}".join(map(escape, _FRAGMENT.findall(word)))
         if width(INDENT + word) > room
         else escape(word)
-        for word in words.split(" ")
+        for word in bare.split(" ")
     )
     shape = {"l": "raggedright", "c": "centering", "r": "raggedleft"}[align]
     box = rf"\parbox[t]{{{room / LINE_WIDTH:.3f}\linewidth}}"
     return rf"{box}{{\{shape} {indent}{' '.join(broken)}\strut}}"
 
 
-def paragraphs(lines: Sequence[str]) -> list[str]:
-    return [r"{\footnotesize\raggedright", *(rf"{escape(line)}\par" for line in lines), "}"]
+def height(text: str, room: float) -> int:
+    """About how many lines a cell takes."""
+    if width(text) <= room:
+        return 1
+    return sum(math.ceil(width(line) / room) for line in wrap(words(text), room, width))
+
+
+def paragraphs(lines: Sequence[str], size: str = SMALL) -> list[str]:
+    return [rf"{{{size}\raggedright", *(rf"{escape(line)}\par" for line in lines), "}"]

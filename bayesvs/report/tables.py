@@ -7,7 +7,6 @@ keeps a name from being read as a spreadsheet formula or from stopping pdflatex.
 import csv
 import html
 import io
-import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import zip_longest
 
@@ -18,8 +17,7 @@ from bayesvs.report import latex
 from bayesvs.report.cells import INDENT, NUMBER, display_width, least_width, printable, words, wrap
 
 USUAL_WIDTH = 78  # as in statsmodels
-_ROOMY_COLUMN = 11
-_LINES_PER_PAGE = 46
+_ROOMY_COLUMN, _ROOMY_LABELS = 11, 24
 _SIDES = {"l": "left", "c": "center", "r": "right"}
 
 
@@ -70,6 +68,9 @@ class TextTable(SimpleTable):
         )
         return int(max(sum(least), *spans))
 
+    def unwrapped_width(self) -> int:
+        return int(sum(self._widest(display_width, self.gaps))) + len(self.gaps) - 1
+
     def as_text(self) -> str:
         total, least = max(self.width, self.least_width()), self._widest(least_width, self.gaps)
         numeric = [align != "l" for align in self.aligns]
@@ -112,30 +113,36 @@ class TextTable(SimpleTable):
             lines.append(f"<tr>{''.join(cells)}</tr>")
         return "\n".join(['<table class="simpletable">', *lines, "</table>"])
 
-    def tabulars(self) -> list[str]:
+    def tabulars(self, size: str = latex.SMALL) -> list[str]:
         """A tabular cannot break, so there is one for each page. Each fits an article's line."""
-        gaps = [0.0] + [latex.GAP] * (len(self.aligns) - 1)
+        gaps, grid = [0.0] + [latex.GAP] * (len(self.aligns) - 1), self._grid()
+        unwrapped = self._widest(latex.width, gaps)
         widths = _grown(
             self._widest(latex.least_width, gaps),
             latex.LINE_WIDTH,
-            self._widest(latex.width, gaps),
+            [min(unwrapped[0], _ROOMY_LABELS)],
+            unwrapped,
             (latex.LINE_WIDTH * (j in self.stretching) for j in range(len(gaps))),
         )
         pages: list[list[str]] = [[]]
-        height = 0
-        for i, row in enumerate(self._grid()):
-            if height > _LINES_PER_PAGE and row[0]:
+        used = 0
+        for i, row in enumerate(grid):
+            if used > latex.PAGE_ROWS[size] and row[0]:
                 pages.append([*pages[0][:1], r"\midrule"] if self.has_header else [])
-                height = 0
+                used = 0
             elif i in self.rules:
                 pages[-1].append(r"\midrule")
             placed = zip(self._placed(row, widths), gaps, strict=False)
             rooms = [(cell, width - gap + 0.01, align) for (cell, width, align), gap in placed]
-            height += max(math.ceil(latex.width(cell) / room) for cell, room, _ in rooms)
-            cells = [latex.cell(*each) for each in rooms]
+            cells, heights = [latex.cell(*r) for r in rooms], [latex.height(*r[:2]) for r in rooms]
+            # A long label runs on beside the rows below it that have none.
+            labels_below = [below[0] for below in grid[i + 1 : i + heights[0]]]
+            if labels_below and labels_below == [""] * (heights[0] - 1):
+                cells[0], heights[0] = rf"\smash{{{cells[0]}}}", 1
             if (span := len(widths) - len(row) + 1) > 1:
                 cells[-1] = rf"\multicolumn{{{span}}}{{l@{{}}}}{{{cells[-1]}}}"
             pages[-1].append(" & ".join(cells) + r" \\")
+            used += max(heights)
         opening = rf"\begin{{tabular}}{{@{{}}{self.aligns}@{{}}}}"
         return [
             "\n".join([opening, r"\toprule", *page, r"\bottomrule", r"\end{tabular}"])
@@ -146,7 +153,7 @@ class TextTable(SimpleTable):
         parts = [rf"\textbf{{{latex.escape(self.title)}}}\\*[3pt]"] * bool(self.title)
         parts.append("\n\\par\n".join(self.tabulars()))
         if center:
-            parts = [r"\begin{center}", latex.COMPACT, *parts, r"\end{center}"]
+            parts = [r"\begin{center}", latex.SMALL + latex.NARROW_GAPS, *parts, r"\end{center}"]
         return "\n".join(parts)
 
 
@@ -195,7 +202,7 @@ class Document(Summary):
         return "\n\n".join([*tables, csv_lines([note] for note in self.notes)]).rstrip()
 
 
-def csv_lines(rows: Iterable[Sequence[str]]) -> str:
+def csv_lines(rows: Iterable[Iterable[str]]) -> str:
     """With an apostrophe before whatever a spreadsheet would run as a formula."""
 
     def guarded(text: str) -> str:

@@ -61,7 +61,7 @@ def coefficient(
 
 
 def intervals(table: pd.DataFrame, label: str, ax: Axes | None = None) -> Figure:
-    """Each row's ``mean`` between its ``ci_lower`` and ``ci_upper``, with any ``inclusion_prob``."""
+    """Each row's ``mean`` from ``ci_lower`` to ``ci_upper``, with any ``inclusion_prob``."""
     ranked, remark = axes.most_probable(table["inclusion_prob"].fillna(2.0), "coefficients")
     table = table[table.index.isin(ranked)]
     ax = axes.axes_for_terms(ax, table.index, row_inches=0.23)
