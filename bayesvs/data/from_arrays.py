@@ -84,7 +84,8 @@ def read_arrays(
     response_name, response = _add_response(endog, table, roles.family)
     auxiliaries = read_auxiliaries(roles, table)
     reserved = _reserved(roles, auxiliaries, table)
-    ones = _find_ones(table, reserved)
+    if had_names:
+        ones = _find_ones(table, reserved)
     names = [name for i, name in enumerate(table.names) if i != ones and name not in reserved]
     warn_of_saved_index([name for name in names if is_saved_index(name)])
     names = [name for name in names if not is_saved_index(name)]

@@ -14,6 +14,7 @@ import pandas as pd
 from bayesvs.data.columns import (
     Factor,
     Values,
+    as_numbers,
     as_values,
     check_finite,
     describe_rows,
@@ -30,6 +31,9 @@ from bayesvs.exceptions import DataError, FormulaError
 
 # Raises the error for a mask of rows.
 Complaint = Callable[[np.ndarray], object]
+
+# Odd, so that multiplying by it loses nothing.
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Reading:
@@ -116,12 +120,18 @@ def fingerprints(table: Table, names: Iterable[str]) -> np.ndarray:
     """A hash of each row's values in some columns."""
     hashes = np.zeros(len(table), np.uint64)
     for name in names:
-        for _, column in pd.DataFrame(table[name]).items():
-            if column.dtype.kind in "fiub":
-                values = column.to_numpy(float, na_value=np.nan)
-            else:
-                values = np.array([str(value) for value in column.to_numpy(object)], object)
-            hashes = hashes * np.uint64(1_000_003) + pd.util.hash_array(values, categorize=False)
+        column = table[name]
+        is_numeric = column.ndim > 1 or column.dtype.kind in "fiub"
+        if is_numeric and (numbers := as_numbers(column)) is not None:
+            parts = np.where(np.isnan(numbers), np.nan, numbers).view(np.uint64)
+        else:
+            # Each distinct value is spelled once.
+            codes, distinct = pd.factorize(
+                column.astype(str) if column.dtype == object else column, use_na_sentinel=False
+            )
+            parts = pd.util.hash_array(np.array([str(v) for v in distinct], object))[codes]
+        for part in parts.T if parts.ndim > 1 else [parts]:
+            hashes = (hashes ^ (hashes >> np.uint64(29)) ^ part) * _MIXER
     return hashes
 
 

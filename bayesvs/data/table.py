@@ -34,6 +34,7 @@ class Table:
         self._positions = {name: position for position, name in enumerate(self.names)}
         self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self._added: dict[str, Column] = {}
+        self._fetched: dict[int, Column] = {}
         self._rows: np.ndarray | None = None
 
     def __len__(self) -> int:
@@ -55,6 +56,11 @@ class Table:
 
     def at(self, position: int) -> Column:
         """A whole column, by position."""
+        if position not in self._fetched:
+            self._fetched[position] = self._fetch(position)
+        return self._fetched[position]
+
+    def _fetch(self, position: int) -> Column:
         if isinstance(self._source, pd.DataFrame):
             column = self._source[self.labels[position]]
             return column if column.ndim == 1 else self._source.iloc[:, position]
