@@ -31,6 +31,9 @@ class BIC(_Flat):
     def log_marginal(self, design: Regression, k: np.ndarray, q: np.ndarray) -> np.ndarray:
         return -design.likelihood_nobs / 2 * np.log(q) - k / 2 * np.log(design.nobs)
 
+    def evaluate_deviance(self, design: Regression, k: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return np.vstack([z / 2 - k / 2 * np.log(design.nobs), np.ones((2, len(z)))])
+
 
 @dataclass(frozen=True)
 class AIC(_Flat):
@@ -44,6 +47,9 @@ class AIC(_Flat):
 
     def log_marginal(self, design: Regression, k: np.ndarray, q: np.ndarray) -> np.ndarray:
         return -design.likelihood_nobs / 2 * np.log(q) - k
+
+    def evaluate_deviance(self, design: Regression, k: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return np.vstack([z / 2 - k, np.ones((2, len(z)))])
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,15 @@ def log_bayes_factor(g: Any, m: int, k: Any, q: Any) -> np.ndarray:
     return (m - k) / 2 * np.log1p(g) - m / 2 * np.log1p(g * q)
 
 
+def deviance_factor(g: Any, k: Any, z: np.ndarray) -> np.ndarray:
+    """A GLM's log Bayes factor given g, for a fall z in deviance; under it s and s^2.
+
+    With ``s = g / (1 + g)`` it is ``s z/2 - k/2 log(1 + g)``: `log_bayes_factor` as m grows.
+    """
+    s = np.broadcast_to(g / (1 + g), z.shape)
+    return np.array([s * z / 2 - k / 2 * np.log1p(g), s, s**2])
+
+
 class GFamily(MarginalPrior):
     """Priors with ``beta ~ N(0, g sigma^2 (X'X)^-1)`` and ``p(sigma^2) = 1 / sigma^2``."""
 
@@ -48,7 +57,7 @@ class GPrior(GFamily):
         if isinstance(self.g, str):
             check_choice("g, if not a number,", self.g, ("n", "ric", "bric"))
         else:
-            check_number("g", self.g)
+            object.__setattr__(self, "g", check_number("g", self.g))
 
     def value(self, design: Regression) -> float:
         """g as a number."""
@@ -63,6 +72,9 @@ class GPrior(GFamily):
     def shrinkage(self, design: Regression, k: int, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         g = self.value(design)
         return np.full((1, 1), g / (1 + g)), np.ones((1, 1))
+
+    def evaluate_deviance(self, design: Regression, k: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return deviance_factor(self.value(design), k, z)
 
 
 @dataclass(frozen=True)
@@ -91,6 +103,9 @@ class EmpiricalBayes(GFamily):
     def shrinkage(self, design: Regression, k: int, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         g = _local_g(design.dof, k, q)[:, None]
         return g / (1 + g), np.ones((1, 1))
+
+    def evaluate_deviance(self, design: Regression, k: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return deviance_factor(np.maximum(z / np.maximum(k, 1) - 1, 0.0), k, z)
 
     def tuned(self, design: Regression, pilot: Pilot) -> MarginalPrior:
         return self if self.scope == "local" else GPrior(_global_g(design, pilot))

@@ -1,0 +1,1 @@
+"""Logit, probit and count models: fitting, evidence, screening and sampling."""

@@ -1,0 +1,110 @@
+"""The maximum likelihood fit of any of a design's models."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from bayesvs.design.dependence import independent_columns, triangular
+from bayesvs.design.design import Design
+from bayesvs.exceptions import quoted
+from bayesvs.glm.baseline import Baseline, checked
+from bayesvs.glm.likelihood import TIGHT, Fit, Fits, as_vectors, run_kernel
+from bayesvs.glm.newton_kernel import Target
+from bayesvs.search import bits
+from bayesvs.search.workers import Workers
+
+# Newton's last step is counted without being tried, so a deviance is good to well under this.
+_TOLERANCE = 2e-5
+# In multiplications: some tens of milliseconds, which keeps Ctrl-C prompt.
+_TASK_WORK = 3e8
+_MAX_REMEMBERED = 2**19
+SERIAL = Workers(n_jobs=1, progress=False)
+
+
+class Fitter:
+    """Fits models, and remembers their deviances. A result never depends on earlier calls."""
+
+    def __init__(self, design: Design, baseline: Baseline) -> None:
+        self.design, self.baseline = design, baseline
+        null = baseline.null
+        self.first_expansion = self.expansion(baseline.reference.eta)
+        self.target = baseline.likelihood.target(null.eta, null.deviance, baseline.x[:0])._replace(
+            x=as_vectors(baseline.x),
+            n_flat=design.n_flat,
+            starts=design.starts.astype(np.int64),
+            expansion=as_vectors(self.first_expansion.T),
+        )
+        self._known: dict[bytes, float] = {}
+
+    def expansion(self, eta: np.ndarray) -> np.ndarray:
+        """The triangular ``[R u]`` for which the deviance near `eta` is ``|u - R b|^2`` + const."""
+        x = self.baseline.x
+        _, roots, residuals = self.baseline.likelihood.at(eta)
+        response = roots * (eta - self.baseline.null.eta) + residuals
+        return triangular(np.vstack([x * roots, response]).T)[: len(x)]
+
+    def widths(self, models: np.ndarray) -> np.ndarray:
+        """Each model's number of candidate columns."""
+        return bits.totals(models, self.design.widths).astype(int)
+
+    def work(self, k: float) -> float:
+        """About the multiplications in one fit with k candidate columns."""
+        width = k + self.design.n_flat
+        return (self.design.nobs + 100) * (120 + 8 * width + width**2 / 4)
+
+    def deviances(
+        self,
+        models: np.ndarray,
+        workers: Workers = SERIAL,
+        report: Callable[[float], None] = lambda share: None,
+    ) -> np.ndarray:
+        """Over any dispersion. A model with dependent columns has that of their span."""
+        keys = np.ascontiguousarray(models).view(f"V{8 * models.shape[1]}").ravel().tolist()
+        if len(self._known) > _MAX_REMEMBERED:
+            self._known = {}
+        known = self._known
+        new = {key: row for row, key in enumerate(keys) if key not in known}
+        if new:
+            wanted, found = models[list(new.values())], []
+            for fits in self._fit(wanted, workers, False):
+                found += fits.deviances.tolist()
+                report(len(found) / len(new))
+            known.update(zip(new, found, strict=True))
+        return np.array([known[key] for key in keys])
+
+    def fits(self, models: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, Fits]]:
+        """Models of equal width: their rows, their candidate columns, and their whole fits."""
+        rows, terms = bits.members(models)
+        ks, columns = self.widths(models), self.design.columns_of(terms)
+        firsts = np.cumsum(ks) - ks
+        for k in np.unique(ks):
+            same = np.flatnonzero(ks == k)
+            parts = zip(*self._fit(models[same], SERIAL, True), strict=True)
+            yield same, columns[firsts[same, None] + np.arange(k)], Fits(*map(np.concatenate, parts))
+
+    def _fit(self, models: np.ndarray, workers: Workers, in_full: bool) -> Iterator[Fits]:
+        k = int(self.widths(models).max())
+        step = max(1, int(_TASK_WORK / self.work(k)))
+        parts = [models[start : start + step] for start in range(0, len(models), step)]
+        tasks = [(self.target, part, self.design.n_flat + k, in_full) for part in parts]
+        results = (workers if len(tasks) > 1 else SERIAL).map(_fit_batch, tasks)
+        for part, fits in zip(parts, results, strict=True):
+            for row in np.flatnonzero(~np.isfinite(fits.deviances)):
+                fit = self._fit_carefully(part[row])
+                fits.deviances[row] = fit.deviance
+                if in_full:
+                    fits.coefficients[row], fits.factors[row] = fit.coefficients, fit.factor
+            yield fits
+
+    def _fit_carefully(self, model: np.ndarray) -> Fit:
+        design, baseline = self.design, self.baseline
+        terms = bits.members(model[None])[1]
+        columns = design.columns_of(terms)
+        columns = columns[independent_columns(design.factor[:, columns] / design.tolerance[columns])]
+        x = baseline.x[np.append(np.arange(design.n_flat), design.n_flat + columns)]
+        fit = baseline.likelihood.fit(x, baseline.null.eta)
+        return checked(design, fit, quoted(design.terms[term] for term in terms))
+
+
+def _fit_batch(target: Target, models: np.ndarray, width: int, in_full: bool) -> Fits:
+    return run_kernel(target, models, width, TIGHT if in_full else _TOLERANCE, in_full)[0]
