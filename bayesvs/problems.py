@@ -22,6 +22,10 @@ def make_problem(
     """The kind of problem that suits the family, the errors and the prior."""
     design = estimators.design
     fields: tuple[Any, ...] = design, prior, weights, errors, max_size, tuning_seed
+    if design.variables.family is not None:
+        from bayesvs.glm.problem import Estimates, GLMProblem  # Linear fits need none of it.
+
+        return GLMProblem(*fields, estimates=Estimates(design, errors))
     if not isinstance(prior, MarginalPrior):
         return GibbsProblem(*fields)
     if errors.is_robust or design.variables.instruments is not None:

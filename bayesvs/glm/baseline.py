@@ -107,7 +107,9 @@ def _as_observed(design: Design) -> Likelihood:
     if family.name == "poisson" and family.dispersion is None and not _is_count(y):
         # Any scale will do until it is estimated, but the fits' tolerances need one near it.
         family = replace(family, dispersion=float(y.mean()))
-    return Likelihood(family, y, weights, 0 * ones if variables.offset is None else variables.offset)
+    return Likelihood(
+        family, y, weights, 0 * ones if variables.offset is None else variables.offset
+    )
 
 
 def _is_count(y: np.ndarray) -> bool:

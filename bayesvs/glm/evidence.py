@@ -1,21 +1,23 @@
 """A prior applied to a GLM: each model's evidence and posterior, from its fall in deviance."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from bayesvs.design.dependence import triangular
-from bayesvs.design.design import Design
 from bayesvs.design.regression import Regression
-from bayesvs.glm.baseline import count_trials
 from bayesvs.glm.fitter import SERIAL, Fitter
+from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.linear.least_squares import are_singular
 from bayesvs.priors.base import MarginalPrior
 from bayesvs.search.mixture import Components, Mixture
 from bayesvs.search.posterior import Sample
 from bayesvs.search.workers import Workers
+
+# Degrees of freedom with which an error variance is as good as known.
+_AS_IF_KNOWN = 10**9
 
 
 @runtime_checkable
@@ -26,13 +28,18 @@ class DeviancePrior(Protocol):
         """As `evaluate`, for models of k columns that lower the deviance by z."""
 
 
-def as_priors_see_it(design: Design) -> Regression:
-    """The design with a row for each trial."""
-    n = count_trials(design)
-    return replace(design.regression, nobs=n, dof=n - design.n_flat, likelihood_nobs=n)
+@dataclass(frozen=True)
+class _KnownVariance(MarginalPrior):
+    """A GLM's prior for a linear model with so many rows that k times F is a chi-square."""
+
+    prior: DeviancePrior
+    design: Regression
+
+    def log_marginal(self, design: Regression, k: np.ndarray, q: np.ndarray) -> np.ndarray:
+        return self.prior.evaluate_deviance(self.design, k, (design.dof - k) * (1 / q - 1))[0]
 
 
-def as_regression(like: Regression, factor: np.ndarray, rest: float, dof: int) -> Regression:
+def as_regression(like: Regression, factor: np.ndarray, rest: float, dof: float) -> Regression:
     """The least squares problem ``[R u]``, with `rest` more to its residual sum of squares."""
     factor = np.vstack([factor, np.sqrt(rest) * np.eye(1, factor.shape[1], factor.shape[1] - 1)])
     for term in np.flatnonzero(like.widths > 1):
@@ -51,10 +58,7 @@ class GLMEvidence:
 
     fitter: Fitter
     prior: MarginalPrior
-
-    @cached_property
-    def design(self) -> Regression:
-        return as_priors_see_it(self.fitter.design)
+    design: Regression  # what the prior sees
 
     def statistics(self, models: np.ndarray, workers: Workers = SERIAL) -> np.ndarray:
         """How well each model fits, as `evaluate` takes it: here its fall in deviance."""
@@ -76,34 +80,50 @@ class GLMEvidence:
             values[are_singular(design, models)] = -np.inf
         return values
 
-    def as_linear(self, statistics: np.ndarray) -> tuple[Regression, np.ndarray]:
-        """A linear model's design and residual shares, for which a g-prior says the same."""
-        # The two agree in the limit of a known error variance.
-        dof = 10**9
-        return replace(self.design, dof=dof), 1 / (1 + statistics / dof)
+    @property
+    def linear_twin(self) -> Regression:
+        """With `residual_shares`, a linear model of which a g-prior says the same."""
+        return replace(self.design, dof=_AS_IF_KNOWN)
 
-    def mixture(self, sample: Sample) -> Mixture:
-        """A normal law for each model, with its posterior's mean and covariance.
+    def residual_shares(self, models: np.ndarray) -> np.ndarray:
+        return 1 / (1 + self.statistics(models) / _AS_IF_KNOWN)
+
+    def linearized(self, eta: np.ndarray) -> LinearEvidence:
+        """A linear model whose evidence is like this one for fits near `eta`."""
+        fitter, k0 = self.fitter, self.fitter.design.n_flat
+        expansion = fitter.expansion(eta)[k0:, k0:]
+        derivatives = fitter.baseline.likelihood.at(eta)
+        total = expansion[:, -1] @ expansion[:, -1]
+        # The expansion's fall in deviance, like Wald's statistic, is off by a factor.
+        moved = derivatives.root_weights * (eta - fitter.baseline.null.eta)
+        flat = np.linalg.qr((fitter.baseline.x[:k0] * derivatives.root_weights).T)[0]
+        moved -= flat @ (moved @ flat)
+        expected = max(moved @ (moved + 2 * derivatives.residuals), 0.0) + 1
+        fall = max(fitter.baseline.null.deviance - derivatives.deviance, 0.0) + 1
+        dof = 300 * max(total, fall, self.design.n_columns, 30)
+        assert isinstance(self.prior, DeviancePrior)
+        regression = as_regression(self.design, expansion, dof * expected / fall, dof)
+        return LinearEvidence(regression, _KnownVariance(self.prior, self.design))
+
+    def matched_normals(self, sample: Sample) -> Iterator[tuple[np.ndarray, Components]]:
+        """By rows of the sample: for each model, the normal law with its posterior's moments.
 
         Given the shrinkage s, the coefficients move from the estimate by ``(s - 1) d``, where d
         holds the slopes b, and what they took from the flat coefficients.
         """
-        design, batches = self.fitter.design, []
-        k0, ks = design.n_flat, self.fitter.widths(sample.models)
-        statistics = self.statistics(sample.models)
-        _, shrinkage, squared = self.evaluate(ks, statistics)
-        spread = np.sqrt(np.maximum(squared - shrinkage**2, 0.0))
+        k0, statistics = self.fitter.design.n_flat, self.statistics(sample.models)
+        _, shrinkage, squared = self.evaluate(self.fitter.widths(sample.models), statistics)
+        variances = squared - shrinkage**2
         for rows, columns, fits in self.fitter.fits(sample.models):
             s, roots = shrinkage[rows, None], np.linalg.inv(fits.factors).transpose(0, 2, 1)
             whitened = fits.coefficients[:, None, k0:] @ fits.factors[:, k0:, k0:]
             d = (roots[:, :, k0:] @ whitened.transpose(0, 2, 1))[..., 0]
             roots[:, :, k0:] *= np.sqrt(s)[..., None]
             roots = self.widened(roots, columns, statistics[rows], s[:, 0])
-            if spread.any():
-                roots = np.dstack([roots, spread[rows, None] * d])
+            if variances.max() > 0:
+                roots = np.dstack([roots, np.sqrt(np.maximum(variances[rows, None], 0.0)) * d])
             means = fits.coefficients - (1 - s) * d
-            batches.append(self.components(sample.weights[rows], columns, means, roots))
-        return Mixture(batches, design.n_columns + k0)
+            yield rows, self.components(sample.weights[rows], columns, means, roots)
 
     def widened(
         self, roots: np.ndarray, columns: np.ndarray, statistics: np.ndarray, s: np.ndarray
@@ -118,15 +138,9 @@ class GLMEvidence:
         design, count = self.fitter.design, len(weights)
         k0 = design.n_flat
         flat = np.tile(design.n_columns + np.arange(k0), (count, 1))
-        means = np.hstack([means[:, k0:], means[:, :k0] + self._null_deviations])
+        means = np.hstack([means[:, k0:], means[:, :k0] + self.fitter.baseline.null.coefficients])
         roots, ones = np.roll(roots, -k0, axis=1), np.ones(count)
         return Components(weights, np.hstack([columns, flat]), means, roots, ones, np.inf * ones)
-
-    @cached_property
-    def _null_deviations(self) -> np.ndarray:
-        flat = self.fitter.design.flat
-        constant = flat.factor[:, :1].sum(axis=1) * flat.centre[-1]
-        return self.fitter.baseline.null.coefficients - flat.loadings[:, -1] - constant
 
     def full_model(self) -> Mixture | None:
         baseline, design = self.fitter.baseline, self.fitter.design

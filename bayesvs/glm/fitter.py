@@ -27,12 +27,11 @@ class Fitter:
     def __init__(self, design: Design, baseline: Baseline) -> None:
         self.design, self.baseline = design, baseline
         null = baseline.null
-        self.first_expansion = self.expansion(baseline.reference.eta)
         self.target = baseline.likelihood.target(null.eta, null.deviance, baseline.x[:0])._replace(
             x=as_vectors(baseline.x),
             n_flat=design.n_flat,
             starts=design.starts.astype(np.int64),
-            expansion=as_vectors(self.first_expansion.T),
+            expansion=as_vectors(self.expansion(baseline.reference.eta).T),
         )
         self._known: dict[bytes, float] = {}
 
@@ -56,7 +55,7 @@ class Fitter:
         self,
         models: np.ndarray,
         workers: Workers = SERIAL,
-        report: Callable[[float], None] = lambda share: None,
+        report: Callable[[int], None] = lambda count: None,
     ) -> np.ndarray:
         """Over any dispersion. A model with dependent columns has that of their span."""
         keys = np.ascontiguousarray(models).view(f"V{8 * models.shape[1]}").ravel().tolist()
@@ -68,19 +67,32 @@ class Fitter:
             wanted, found = models[list(new.values())], []
             for fits in self._fit(wanted, workers, False):
                 found += fits.deviances.tolist()
-                report(len(found) / len(new))
+                report(len(found))
             known.update(zip(new, found, strict=True))
         return np.array([known[key] for key in keys])
 
     def fits(self, models: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, Fits]]:
         """Models of equal width: their rows, their candidate columns, and their whole fits."""
-        rows, terms = bits.members(models)
-        ks, columns = self.widths(models), self.design.columns_of(terms)
+        ks, columns = self.widths(models), self.design.columns_of(bits.members(models)[1])
         firsts = np.cumsum(ks) - ks
         for k in np.unique(ks):
             same = np.flatnonzero(ks == k)
             parts = zip(*self._fit(models[same], SERIAL, True), strict=True)
-            yield same, columns[firsts[same, None] + np.arange(k)], Fits(*map(np.concatenate, parts))
+            yield (
+                same,
+                columns[firsts[same, None] + np.arange(k)],
+                Fits(*map(np.concatenate, parts)),
+            )
+
+    def mean_eta(self, models: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The weighted mean of the models' fitted linear predictors."""
+        k0 = self.design.n_flat
+        mean = np.zeros(len(self.baseline.x))
+        for rows, columns, fits in self.fits(models):
+            weighted = weights[rows, None] * fits.coefficients
+            mean[:k0] += weighted[:, :k0].sum(axis=0)
+            np.add.at(mean, k0 + columns, weighted[:, k0:])
+        return self.baseline.null.eta + mean @ self.baseline.x
 
     def _fit(self, models: np.ndarray, workers: Workers, in_full: bool) -> Iterator[Fits]:
         k = int(self.widths(models).max())
@@ -100,7 +112,9 @@ class Fitter:
         design, baseline = self.design, self.baseline
         terms = bits.members(model[None])[1]
         columns = design.columns_of(terms)
-        columns = columns[independent_columns(design.factor[:, columns] / design.tolerance[columns])]
+        columns = columns[
+            independent_columns(design.factor[:, columns] / design.tolerance[columns])
+        ]
         x = baseline.x[np.append(np.arange(design.n_flat), design.n_flat + columns)]
         fit = baseline.likelihood.fit(x, baseline.null.eta)
         return checked(design, fit, quoted(design.terms[term] for term in terms))

@@ -137,7 +137,9 @@ class Likelihood:
         mean = np.average(self.y, weights=self.weights)
         if self.family.is_binomial:
             return float(self.family.link(mean) - np.average(self.offset, weights=self.weights))
-        return float(np.log(mean) - special.logsumexp(self.offset, b=self.weights / self.weights.sum()))
+        return float(
+            np.log(mean) - special.logsumexp(self.offset, b=self.weights / self.weights.sum())
+        )
 
     def fit_constant(self) -> Fit:
         return self.fit(np.ones((1, len(self.y))), np.full(len(self.y), self.level()))

@@ -12,7 +12,7 @@ from bayesvs.priors.base import MarginalPrior, Pilot
 from bayesvs.priors.models import ModelPrior, Parsimonious
 
 
-def log_bayes_factor(g: Any, m: int, k: Any, q: Any) -> np.ndarray:
+def log_bayes_factor(g: Any, m: float, k: Any, q: Any) -> np.ndarray:
     """``(m - k)/2 log(1 + g) - m/2 log(1 + g q)``, for m residual degrees of freedom."""
     return (m - k) / 2 * np.log1p(g) - m / 2 * np.log1p(g * q)
 
@@ -111,7 +111,7 @@ class EmpiricalBayes(GFamily):
         return self if self.scope == "local" else GPrior(_global_g(design, pilot))
 
 
-def _local_g(m: int, k: Any, q: np.ndarray) -> np.ndarray:
+def _local_g(m: float, k: Any, q: np.ndarray) -> np.ndarray:
     return np.maximum((1 / q - 1) * (m - k) / np.maximum(k, 1) - 1, 0.0)
 
 

@@ -1,0 +1,295 @@
+"""A logit, probit or count model, and the choice of its engine."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayesvs.design.design import Design
+from bayesvs.design.errors import Errors, fixed_effects
+from bayesvs.design.regression import Regression
+from bayesvs.exceptions import ConvergenceWarning, DataError, DataWarning, quoted, warn
+from bayesvs.families import Family
+from bayesvs.glm.baseline import count_trials, settle
+from bayesvs.glm.evidence import DeviancePrior, GLMEvidence
+from bayesvs.glm.fitter import SERIAL, Fitter
+from bayesvs.glm.model_search import DevianceSearch
+from bayesvs.glm.robust import RobustEvidence, Sandwich, estimate_sandwich
+from bayesvs.glm.screening import fit_every_model, screen
+from bayesvs.glm.surrogate import Target
+from bayesvs.linear.enumeration.engine import N_TOP, cost_per_model
+from bayesvs.linear.enumeration.model_by_model import MAX_ENUMERATED_COLUMNS
+from bayesvs.linear.evidence import LinearEvidence
+from bayesvs.priors.base import MarginalPrior, PilotFit, Prior
+from bayesvs.search.chains import Stopping
+from bayesvs.search.counting import describe_count
+from bayesvs.search.mixture import Mixture, affordable_components
+from bayesvs.search.posterior import Posterior, Sample
+from bayesvs.search.problem import ModelSearch, Problem, warn_if_unconverged
+from bayesvs.search.space import ModelSpace
+from bayesvs.search.workers import Workers
+
+MAX_FITTED = 2**24
+# Screening fits about this many models at the least, and this much work takes about as long.
+_FEW_MODELS, _LITTLE_WORK = 512, 4e8
+# Of one walk over the surrogate's models: 2^26 of one-column terms cost a little less.
+_SCREENING_COST = 8 * 2**26
+_SMOOTHED = "One pseudo-observation, spread over the rows, keeps the estimates finite"
+
+
+class Estimates:
+    """What no prior changes, made on first use: the fits, and their robust covariance."""
+
+    def __init__(self, design: Design, errors: Errors) -> None:
+        self.design, self.errors = design, errors
+
+    def __reduce__(self) -> tuple:
+        return Estimates, (self.design, self.errors)
+
+    @cached_property
+    def fitter(self) -> Fitter:
+        return Fitter(self.design, settle(self.design))
+
+    @cached_property
+    def sandwich(self) -> Sandwich:
+        return estimate_sandwich(self.fitter, self.errors)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GLMProblem(Problem):
+    """Each model needs its own fit, so a linear surrogate says which models to fit."""
+
+    estimates: Estimates
+    _last_mixture: dict[bytes, Mixture] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        variables = self.design.variables
+        assert variables.family is not None
+        if not isinstance(self.prior, DeviancePrior):
+            raise ValueError(
+                f"{type(self.prior).__name__} is a prior for the linear model only. With "
+                f"family={variables.family.name!r}, use one of the g family, BIC or AIC."
+            )
+
+    def __getstate__(self) -> dict:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {
+            "_last_mixture": {}
+        }
+
+    @property
+    def fitter(self) -> Fitter:
+        return self.estimates.fitter
+
+    @cached_property
+    def regression(self) -> Regression:
+        """A row for each trial. Under robust errors, fixed effects count as one intercept."""
+        design, n, k0 = self.design, count_trials(self.design), self.design.n_flat
+        if not self.errors.is_robust:
+            return replace(design.regression, nobs=n, dof=n - k0, likelihood_nobs=n)
+        spare = max(np.isin(design.flat.columns, self.columns_without_errors).sum() - 1, 0)
+        v = self.estimates.sandwich.dof
+        dof = v + design.rank
+        seen = replace(
+            design.regression, nobs=n - spare, n_flat=k0 - spare, dof=dof, likelihood_nobs=dof
+        )
+        assert isinstance(self.prior, MarginalPrior)
+        if self.prior.posterior_dof(seen, np.array(design.rank)) <= 2:
+            raise DataError(
+                f"With errors that are {self.errors.describe(design.n_rows)}, the covariance has "
+                f"{v:.3g} degrees of freedom: too few for the coefficients to have a variance. Use "
+                "more clusters or fewer lags, or another cov_type."
+            )
+        return seen
+
+    @cached_property
+    def evidence(self) -> GLMEvidence:
+        assert isinstance(self.prior, MarginalPrior)
+        if self.errors.is_robust:
+            return RobustEvidence(self.fitter, self.prior, self.regression, self.estimates.sandwich)
+        return GLMEvidence(self.fitter, self.prior, self.regression)
+
+    @cached_property
+    def allowed(self) -> ModelSpace:
+        """Grouped rows may be fitted exactly, since their trials leave residuals."""
+        design = self.design
+        spare = count_trials(design) - design.n_flat - self.prior.spare_dof
+        return ModelSpace.unweighted(design, int(min(design.dof, spare)), self.max_size)
+
+    @property
+    def family(self) -> Family:
+        return self.fitter.baseline.likelihood.family
+
+    @property
+    def joined_flat(self) -> np.ndarray:
+        return np.eye(self.design.n_flat)
+
+    @property
+    def columns_without_errors(self) -> np.ndarray:
+        variables = self.design.variables
+        fixed = fixed_effects(variables, self.errors)
+        dummies = [c for term in variables.flat_terms if term.name in fixed for c in term.columns]
+        return np.array([0] * (variables.has_intercept and bool(fixed)) + dummies, dtype=int)
+
+    @property
+    def effective_clusters(self) -> float | None:
+        if not self.errors.is_robust:
+            return None
+        return self.estimates.sandwich.effective_clusters.get(self.design.variables.treatment or "")
+
+    def tuned(self, method: str, stopping: Stopping, workers: Workers) -> Self:
+        if names := self.fitter.baseline.separating:
+            warn(
+                f"Separation: {quoted(names)} can predict some of {self.design.response!r} "
+                f"perfectly, so maximum likelihood has no finite answer. {_SMOOTHED}; the size of "
+                "those terms' coefficients depends on it, and their evidence is understated.",
+                DataWarning,
+            )
+        runs = []
+
+        def pilot(prior: Prior) -> PilotFit:
+            trial = replace(self, prior=prior)
+            posterior = trial.solve(method, stopping, workers)
+            runs.append(posterior.run)
+            models, weights, _ = posterior.sample.thinned(4096)
+            q = trial.evidence.residual_shares(models)
+            log_evidence = np.nan if posterior.run else posterior.log_evidence
+            return PilotFit(self.fitter.widths(models), q, weights, log_evidence)
+
+        prior = self.evidence.prior.tuned(self.evidence.linear_twin, pilot)
+        seed = stopping.seed if any(runs) else None
+        return self if prior is self.prior else replace(self, prior=prior, tuning_seed=seed)
+
+    def solve(
+        self,
+        method: str,
+        stopping: Stopping,
+        workers: Workers,
+        n_top: int | None = None,
+        joint: bool = False,
+    ) -> Posterior:
+        target, count = Target(self.evidence, self.space, workers), self.count[0]
+        if method == "enumerate" or (method == "auto" and self._has_few_models()):
+            self._require_enumerable()
+            return fit_every_model(target, n_top or N_TOP, joint)
+        if method == "auto" and count <= _SCREENING_COST:
+            linear = LinearEvidence(self.design, self.evidence.prior)
+            if count * cost_per_model(linear, self.space) <= _SCREENING_COST:
+                posterior = screen(target, count, n_top or N_TOP, joint)
+                self._warn_if_rough(posterior, stopping)
+                return posterior
+        self._require_enumerable()
+        posterior = fit_every_model(target, N_TOP, joint)
+        warn_if_unconverged(posterior, self.design)
+        return posterior
+
+    def _has_few_models(self) -> bool:
+        if self.design.n_columns > MAX_ENUMERATED_COLUMNS:
+            return False
+        work = self.fitter.work(self.space.column_counts[-1] / 2)
+        return self.count[0] <= max(_FEW_MODELS, _LITTLE_WORK / work)
+
+    def _require_enumerable(self) -> None:
+        count, is_exact = self.count
+        if count > MAX_FITTED:
+            raise ValueError(
+                f"With a family, method='enumerate' fits every model, and takes at most 2^24. "
+                f"There are {'' if is_exact else 'up to '}{describe_count(count)}. Use "
+                "method='auto', or set max_size."
+            )
+
+    def _warn_if_rough(self, posterior: Posterior, stopping: Stopping) -> None:
+        if (error := posterior.mcse.max()) > stopping.mcse:
+            warn(
+                f"Screening left the inclusion probability of "
+                f"{self.design.terms[posterior.mcse.argmax()]!r} with an error of {error:.2g}, "
+                f"above mcse={stopping.mcse:g}. Use method='enumerate' or 'mcmc'.",
+                ConvergenceWarning,
+            )
+
+    def log_probs(self, posterior: Posterior, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        log_evidence = self.evidence.log_evidence(models)
+        log_weights = log_evidence + self.space.log_prior(models)
+        return np.minimum(log_weights - posterior.log_evidence, 0.0), log_evidence
+
+    def mixture(self, sample: Sample, components: int) -> Mixture:
+        k = sample.weights @ self.fitter.widths(sample.models)
+        count = affordable_components(components, k + self.design.n_flat, self.design.nobs // 8)
+        sample = sample.thinned(max(count, min(components, 256)))
+        key = sample.models.tobytes() + sample.weights.tobytes()
+        if key not in self._last_mixture:
+            self._last_mixture.clear()
+            batches = [batch for _, batch in self.evidence.matched_normals(sample)]
+            self._last_mixture[key] = Mixture(batches, self.design.n_columns + self.design.n_flat)
+        return self._last_mixture[key]
+
+    def conditional(self, model: np.ndarray, seed: int) -> Mixture:
+        ((_, only),) = self.evidence.matched_normals(Sample.of(model[None], np.ones(1)))
+        return Mixture([only], self.design.n_columns + self.design.n_flat)
+
+    def model_means(self, models: np.ndarray) -> np.ndarray:
+        means = np.zeros((len(models), self.design.n_columns + self.design.n_flat))
+        for rows, batch in self.evidence.matched_normals(Sample.of(models, np.ones(len(models)))):
+            means[rows[:, None], batch.columns] = batch.means
+        return means
+
+    def full_model(self) -> Mixture | None:
+        return self.evidence.full_model()
+
+    def goodness(self, models: np.ndarray) -> dict[str, np.ndarray]:
+        """As statsmodels' GLM has them, given ``scale=dispersion``; McFadden's R-squared."""
+        scale, (saturated, constant, smoothing) = self.family.dispersion or 1.0, self._yardsticks
+        deviances = self.fitter.deviances(models) + smoothing
+        loglikes = saturated - deviances / 2
+        parameters = self.fitter.widths(models) + self.design.n_flat
+        explained = 1 - loglikes / (saturated - (constant + smoothing) / 2)
+        return {
+            "deviance": np.maximum(scale * deviances, 0.0),
+            "rsquared": np.where(np.abs(explained) > 1e-9, explained, 0.0),
+            "aic": 2 * parameters - 2 * loglikes,
+            "bic": np.log(self.design.nobs) * parameters - 2 * loglikes,
+        }
+
+    @cached_property
+    def _yardsticks(self) -> tuple[float, float, float]:
+        """The saturated log likelihood, a constant's deviance, and what smoothing takes off one."""
+        variables, likelihood = self.design.variables, self.fitter.baseline.likelihood
+        plain, trials = replace(self.family, dispersion=None), variables.trials
+        weights = likelihood.weights / (1 if trials is None else trials)
+        weights = weights / (self.family.dispersion or 1.0)
+
+        def saturated(y: np.ndarray) -> float:
+            eta = plain.link(np.clip(y, 1e-300, 1 - 1e-16 if plain.is_binomial else np.inf))
+            return float(weights @ plain.log_pmf(y, eta, trials))
+
+        observed = replace(likelihood, y=variables.endog)
+        null = self.fitter.baseline.null
+        smoothing = observed.at(null.eta).deviance - null.deviance
+        return saturated(variables.endog), likelihood.fit_constant().deviance, smoothing
+
+    def search(self, posterior: Posterior) -> ModelSearch:
+        return DevianceSearch(Target(self.evidence, self.space, SERIAL), self.allowed, posterior)
+
+    def facts(self) -> dict[str, str]:
+        family, asked = self.family, self.design.variables.family
+        assert asked is not None
+        facts = {"Family": family.title}
+        if self.design.variables.trials is not None:
+            facts["Trials"] = f"{count_trials(self.design):,}"
+        if family.dispersion is not None:
+            facts["Dispersion"] = f"{family.dispersion:.4g}{' (fixed)' * bool(asked.dispersion)}"
+        if family.alpha is not None:
+            facts["Alpha"] = f"{family.alpha:.4g}{' (fixed)' * bool(asked.alpha)}"
+        return facts
+
+    def notes(self, posterior: Posterior) -> list[str]:
+        baseline, notes = self.fitter.baseline, []
+        if baseline.separating:
+            notes.append(f"Separation by {quoted(baseline.separating)}. {_SMOOTHED}.")
+        elif baseline.separating is not None:
+            notes.append(f"Large models can predict the response perfectly. {_SMOOTHED}.")
+        if baseline.reference is not baseline.full and self.family != self.design.variables.family:
+            notes.append("Rows are few, so the overdispersion is that of a stepwise model.")
+        if np.isnan(posterior.log_evidence):
+            notes.append("The posterior is too diffuse to estimate single models' probabilities.")
+        return notes

@@ -1,0 +1,240 @@
+"""The posterior from true fits: of every model, or of those that the surrogate says matter.
+
+Screening fits model M with a known chance p. With w its true weight and s the surrogate's, a sum
+over all models is the surrogate's exact sum, plus the fitted models' sum of ``(w - s) / p``.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from bayesvs.glm.models import all_models, indicators, neighbours, unique
+from bayesvs.glm.surrogate import Surrogate, Target, calibrated_surrogate
+from bayesvs.linear.enumeration.engine import enumerate_models
+from bayesvs.search import bits
+from bayesvs.search.mixture import thin
+from bayesvs.search.posterior import Posterior, Sample
+
+#: The standard error of an inclusion probability at which screening stops.
+TARGET_ERROR = 3e-5
+# Chances follow this power of s, which keeps a model that s underrates from swamping the sum.
+_POWER = 0.75
+_PILOT, _FIRST_FITS = 128, 256
+_FRAMES = 2**13, 2**16
+# In multiplications: about a minute.
+_MAX_WORK = 6e11
+_GUARDED = 16
+_KEPT = 2**14
+
+
+def fit_every_model(target: Target, n_top: int, joint: bool) -> Posterior:
+    models, space = all_models(target.space), target.space
+    log_weights = np.empty(len(models))
+    step = 2**16
+    with target.workers.bar("Fitting") as report:
+        for start in range(0, len(models), step):
+            part = models[start : start + step]
+            target.evidence.fitter.deviances(
+                part,
+                target.workers,
+                lambda count, start=start: report((start + count) / len(models)),  # type: ignore[misc]
+            )
+            log_weights[start : start + step] = target.log_weights(part)
+    log_total = special.logsumexp(log_weights) if len(models) else -np.inf
+    if log_total == -np.inf:
+        raise ValueError("model_prior gives probability 0 to every model that is allowed.")
+    probs = np.exp(log_weights - log_total)
+    order = np.argsort(-log_weights, kind="stable")[: min(n_top, np.sum(log_weights > -np.inf))]
+    rows, shares = thin(probs * (probs > 1e-15), _KEPT)
+    inclusion, size_probs, pairs = _sums(models, probs, space.n_terms, joint)
+    return Posterior(
+        method="enumerate",
+        inclusion=np.minimum(inclusion, 1.0),
+        size_probs=size_probs,
+        entropy=float(special.entr(probs).sum()),
+        log_evidence=float(log_total),
+        top_models=models[order],
+        top_log_probs=np.minimum(log_weights[order] - log_total, 0.0),
+        sample=Sample.of(models[rows], shares),
+        joint=np.minimum(pairs, 1.0) if joint else None,
+    )
+
+
+def _sums(
+    models: np.ndarray, weights: np.ndarray, n_terms: int, joint: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The weight by term, by size, and if asked by pair of terms."""
+    by_term, by_size = np.zeros(n_terms), np.zeros(n_terms + 1)
+    by_pair, step = np.zeros((n_terms * joint,) * 2), max(1, 2**21 // n_terms)
+    for start in range(0, len(models), step):
+        held, part = (
+            indicators(models[start : start + step], n_terms),
+            weights[start : start + step],
+        )
+        by_term += part @ held
+        by_size += np.bincount(held.sum(axis=1), part, minlength=n_terms + 1)
+        if joint:
+            by_pair += held.T * part @ held
+    return by_term, by_size, by_pair
+
+
+class _Fitted(NamedTuple):
+    """The models that were fitted, best first, and the estimate that they give.
+
+    Weights are shares of the estimated total, of which the whole surrogate has `scale`.
+    """
+
+    models: np.ndarray
+    log_probs: np.ndarray
+    log_rough: np.ndarray  # under the surrogate alone
+    chances: np.ndarray
+    scale: float
+    log_total: float
+    inclusion: np.ndarray
+    errors: np.ndarray
+
+
+def screen(target: Target, count: int, n_top: int, joint: bool) -> Posterior:
+    """Fit more and more models, until every inclusion probability is known to `TARGET_ERROR`."""
+    workers, fitter = target.workers, target.evidence.fitter
+
+    def draw(rough: Surrogate) -> Sample:
+        return enumerate_models(*rough.tempered(_POWER), count, workers).sample.thinned(_PILOT)
+
+    surrogate, best = calibrated_surrogate(target, draw)
+    rough = enumerate_models(*surrogate, count, workers, joint=joint)
+    affordable = _MAX_WORK / fitter.work(rough.inclusion @ fitter.design.widths)
+    screening, size = _Screening(target, surrogate, rough, best), max(_FIRST_FITS, n_top)
+    with workers.bar("Screening") as report:
+        for _ in _FRAMES:
+            frame = enumerate_models(*surrogate.tempered(_POWER), count, workers)  # FRAME
+            while True:
+                fitted = screening.guarded(frame, size)
+                excess = fitted.errors.max() / TARGET_ERROR
+                if excess < 1 or size >= affordable:
+                    return screening.posterior(fitted, n_top, joint)
+                if size >= len(frame.sample.weights):
+                    break
+                report(1 / excess)
+                size = int(size * np.clip(1.1 * excess**0.7, 1.3, 4))
+    return screening.posterior(fitted, n_top, joint)
+
+
+class _Screening:
+    """`rough` is the surrogate's exact posterior, and the `certain` models are always fitted."""
+
+    def __init__(
+        self, target: Target, surrogate: Surrogate, rough: Posterior, best: np.ndarray
+    ) -> None:
+        self.target, self.surrogate, self.rough = target, surrogate, rough
+        self.certain = np.vstack([best, rough.top_models[:_GUARDED]])
+        self._known: dict[bytes, tuple[float, float]] = {}
+
+    def guarded(self, frame: Posterior, size: int) -> _Fitted:
+        """Fit `size` of the models that a tempered surrogate sampled, and some for safety.
+
+        The error cannot see a region that the surrogate all but rules out. So the neighbours of
+        the best models are fitted too, and those of any that it underrates a hundredfold.
+        """
+        models, weights, _ = frame.sample
+        # Priority sampling, from a fixed seed so that a fit is the same on every run.
+        priorities = weights / (1 - np.random.default_rng(0).random(len(weights)))
+        step = np.partition(priorities, -size - 1)[-size - 1] if size < len(weights) else 0.0
+        models, weights = models[priorities > step], np.maximum(weights, step)[priorities > step]
+        while True:
+            fitted = self._estimate(models, np.log(weights) + frame.log_evidence)
+            is_underrated = fitted.log_probs > np.maximum(fitted.log_rough + np.log(100), -16)
+            is_underrated[:_GUARDED] = True
+            near = unique(neighbours(fitted.models[is_underrated], self.target.space.n_terms))
+            known = len(self._known)
+            self.certain = unique(np.vstack([self.certain, near]))
+            self._log_weights(near)
+            if len(self._known) == known:
+                return self._estimate(models, np.log(weights) + frame.log_evidence)
+
+    def _log_weights(self, models: np.ndarray) -> np.ndarray:
+        """Each model's true log weight, and under it the surrogate's."""
+        keys = [model.tobytes() for model in models]
+        if new := [row for row, key in enumerate(keys) if key not in self._known]:
+            values = self.target.log_weights(models[new]), self.surrogate.log_weights(models[new])
+            self._known.update(
+                zip((keys[row] for row in new), zip(*values, strict=True), strict=True)
+            )
+        return np.array([self._known[key] for key in keys]).T
+
+    def _estimate(self, sampled: np.ndarray, log_stands_for: np.ndarray) -> _Fitted:
+        """`log_stands_for` is each sampled model's tempered weight over its chance."""
+        rough, models = self.rough, np.vstack([self.certain, sampled])
+        firsts = bits.distinct(models)[0]
+        log_weights, log_rough = self._log_weights(models[firsts])
+        order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
+        rows, log_weights, log_rough = firsts[order], log_weights[order], log_rough[order]
+        models, peak = models[rows], log_weights[0]
+        log_chances = (
+            _POWER * log_rough - np.append([-np.inf] * len(self.certain), log_stands_for)[rows]
+        )
+        # Thinning blurs the weights of the heaviest models a little, though it keeps them all.
+        chances = np.exp(np.where(log_chances < -0.01, log_chances, 0.0))
+        log_rough = log_rough - rough.log_evidence
+        w, s = np.exp(log_weights - peak), np.exp(log_rough)
+
+        # The multiple of s that leaves the least variance, short of magnifying rounding errors.
+        leverage = s * (1 - chances) / chances**2
+        scale = min(leverage @ w / max(leverage @ s, 1e-300), 100 * w.sum())
+        gaps = (w - scale * s) / chances
+        total = max(scale + gaps.sum(), w.sum())
+        held = indicators(models, len(rough.inclusion))
+        inclusion = (scale * rough.inclusion + gaps @ held) / (scale + gaps.sum())
+        inclusion = np.clip(inclusion, w @ held / total, 1 - w @ ~held / total)
+        errors = np.sqrt((1 - chances) * gaps**2 @ (held - inclusion) ** 2) / total
+        log_total = peak + np.log(total)
+        return _Fitted(
+            models,
+            log_weights - log_total,
+            log_rough,
+            chances,
+            scale / total,
+            log_total,
+            inclusion,
+            errors,
+        )
+
+    def posterior(self, fitted: _Fitted, n_top: int, joint: bool) -> Posterior:
+        rough, scale, chances = self.rough, fitted.scale, fitted.chances
+        w, s = np.exp(fitted.log_probs), scale * np.exp(fitted.log_rough)
+        inclusion = np.clip(fitted.inclusion, 0.0, 1.0)
+        _, by_size, by_pair = _sums(fitted.models, (w - s) / chances, len(inclusion), joint)
+        size_probs = np.maximum(scale * rough.size_probs + by_size, 0.0)
+        entropy = scale * rough.entropy + special.entr(scale)
+        entropy += np.sum((special.entr(w) - special.entr(s)) / chances)
+        pairs = None
+        if rough.joint is not None:
+            least = np.maximum(np.add.outer(inclusion, inclusion) - 1, 0.0)
+            most = np.minimum.outer(inclusion, inclusion)
+            pairs = np.clip(scale * rough.joint + by_pair, least, most)
+            np.fill_diagonal(pairs, inclusion)
+        return Posterior(
+            method="screened",
+            inclusion=inclusion,
+            size_probs=size_probs / size_probs.sum(),
+            entropy=float(max(entropy, 0.0)),
+            log_evidence=float(fitted.log_total),
+            top_models=fitted.models[:n_top],
+            top_log_probs=fitted.log_probs[:n_top],
+            sample=_matching(fitted.models, w, chances, inclusion),
+            joint=pairs,
+            screening_error=fitted.errors,
+        )
+
+
+def _matching(
+    models: np.ndarray, probs: np.ndarray, chances: np.ndarray, inclusion: np.ndarray
+) -> Sample:
+    """Each model stands for itself and for unfitted ones, so that all together meet `inclusion`."""
+    held = np.column_stack([np.ones(len(models)), indicators(models, len(inclusion))])
+    others = probs * (1 / chances - 1)
+    missing = np.append(1.0, inclusion) - (probs + others) @ held
+    factors = np.linalg.lstsq(held.T * others @ held, missing, rcond=1e-6)[0]
+    weights = probs + others * np.clip(1 + held @ factors, 0.0, 4.0)
+    return Sample.of(models[weights > 1e-12], weights[weights > 1e-12])
