@@ -18,8 +18,8 @@ from bayesvs.glm.model_search import DevianceSearch
 from bayesvs.glm.robust import RobustEvidence, Sandwich, estimate_sandwich
 from bayesvs.glm.screening import fit_every_model, screen
 from bayesvs.glm.surrogate import Target
-from bayesvs.linear.enumeration.engine import N_TOP, cost_per_model
-from bayesvs.linear.enumeration.model_by_model import MAX_ENUMERATED_COLUMNS
+from bayesvs.linear.enumeration.cost import MAX_ENUMERATED_COLUMNS, cost_per_model
+from bayesvs.linear.enumeration.engine import N_TOP
 from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.priors.base import MarginalPrior, PilotFit, Prior
 from bayesvs.search.chains import Stopping

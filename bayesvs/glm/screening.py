@@ -99,16 +99,21 @@ def screen(target: Target, count: int, n_top: int, joint: bool) -> Posterior:
     """Fit more and more models, until every inclusion probability is known to `TARGET_ERROR`."""
     workers, fitter = target.workers, target.evidence.fitter
 
-    def draw(rough: Surrogate) -> Sample:
-        return enumerate_models(*rough.tempered(_POWER), count, workers).sample.thinned(_PILOT)
+    def walk(surrogate: Surrogate, size: int, joint: bool = False) -> Posterior:
+        return enumerate_models(
+            *surrogate, count, workers, joint=joint, moments=False, sample_size=size
+        )
+
+    def draw(surrogate: Surrogate) -> Sample:
+        return walk(surrogate.tempered(_POWER), 2 * _PILOT).sample.thinned(_PILOT)
 
     surrogate, best = calibrated_surrogate(target, draw)
-    rough = enumerate_models(*surrogate, count, workers, joint=joint)
+    rough = walk(surrogate, _PILOT, joint)
     affordable = _MAX_WORK / fitter.work(rough.inclusion @ fitter.design.widths)
     screening, size = _Screening(target, surrogate, rough, best), max(_FIRST_FITS, n_top)
     with workers.bar("Screening") as report:
-        for _ in _FRAMES:
-            frame = enumerate_models(*surrogate.tempered(_POWER), count, workers)  # FRAME
+        for frame_size in _FRAMES:
+            frame = walk(surrogate.tempered(_POWER), frame_size)
             while True:
                 fitted = screening.guarded(frame, size)
                 excess = fitted.errors.max() / TARGET_ERROR
