@@ -25,25 +25,30 @@ _BLOCK_FLOATS = 2**18
 
 
 class Effects(NamedTuple):
-    """Each factor's estimated effects, with a row for each column; and those columns' norms."""
+    """Each factor's estimated effects on some columns, by level; and those columns' norms."""
 
     by_factor: tuple[np.ndarray, ...]
     norms: np.ndarray
 
-    def remove(self, values: np.ndarray, levels: Sequence[np.ndarray]) -> None:
-        """Subtract in place, from each row of `values`, the effects of its levels."""
-        for effects, codes in zip(self.by_factor, levels, strict=True):
-            for column, own in zip(values.T, effects, strict=True):
-                column -= own.take(codes, mode="clip")
-
     def at(self, levels: Sequence[np.ndarray]) -> np.ndarray:
         """The sum of the effects on each column, for each row of levels."""
-        negated = np.zeros((len(levels[0]), len(self.norms)), order="F")
-        self.remove(negated, levels)
-        return -negated
+        total = self.by_factor[0].take(levels[0], axis=0)
+        for effects, codes in zip(self.by_factor[1:], levels[1:], strict=True):
+            total += effects.take(codes, axis=0)
+        return total
+
+    def remove(self, values: np.ndarray, levels: Sequence[np.ndarray]) -> None:
+        """Subtract in place, from each row of `values`, the effects of its levels."""
+        # In pieces that stay in the cache, since the two are laid out differently.
+        step = max(2**15 // len(self.norms), 64)
+        for start in range(0, len(values), step):
+            rows = slice(start, start + step)
+            by_column = values[rows].T
+            by_column -= self.at([codes[rows] for codes in levels]).T
 
     def of_columns(self, columns: np.ndarray) -> "Effects":
-        return Effects(tuple(effects[columns] for effects in self.by_factor), self.norms[columns])
+        chosen = tuple(effects.take(columns, axis=1) for effects in self.by_factor)
+        return Effects(chosen, self.norms[columns])
 
 
 class Absorber:
@@ -68,9 +73,10 @@ class Absorber:
 
     def effects(self, columns: Iterable[np.ndarray]) -> Effects:
         """Each column's least squares coefficients. The columns are read one at a time."""
-        means, solved, norms = map(np.concatenate, zip(*self._fits(columns), strict=True))
-        means -= (self._equations.shares @ solved.T).T
-        parts = [means, *np.split(solved, self._equations.starts[1:], axis=1)]
+        means, solved, norms = map(np.hstack, zip(*self._fits(columns), strict=True))
+        largest = self._equations.shares @ -solved
+        largest += means
+        parts = [largest, *np.split(np.ascontiguousarray(solved), self._equations.starts[1:])]
         return Effects(tuple(parts[rank] for rank in np.argsort(self._order)), norms)
 
     def residuals(self, matrix: np.ndarray) -> np.ndarray:
@@ -113,10 +119,10 @@ class Absorber:
         summed = ((summing @ column, self._norm(column)) for column in columns)
         while batch := list(islice(summed, _COLUMNS_AT_ONCE)):
             sums, norms = map(np.array, zip(*batch, strict=True))
-            own, others = np.split(sums, [len(equations.totals)], axis=1)
+            own, others = np.split(sums.T, [len(equations.totals)])
             units = np.where(norms > 0, norms, 1.0)
-            solved = self._solver.solve((others.T - equations.shares.T @ own.T) / units) * units
-            yield own / equations.totals, np.ascontiguousarray(solved.T), norms
+            solved = self._solver.solve((others - equations.shares.T @ own) / units) * units
+            yield own / equations.totals[:, None], solved, norms
 
     def _summing(self) -> sparse.csc_array:
         """``D'W``, which sums a column within the levels of all factors in one pass."""
@@ -146,13 +152,13 @@ class Absorber:
         rng, n = np.random.default_rng(0), len(self.factors[0].codes)
         size = 1 / (self._root_weights * np.sqrt(_PROBES))
         noise = (size * (2.0 * rng.integers(2, size=n, dtype=np.int8) - 1) for _ in range(_PROBES))
-        return np.ascontiguousarray(np.vstack([solved for _, solved, _ in self._fits(noise)]).T)
+        return np.hstack([solved for _, solved, _ in self._fits(noise)])
 
     @cached_property
     def _null_effects(self) -> Effects:
         """Two random sets of effects that sum to zero in every row of the data."""
         rng = np.random.default_rng(0)
-        drawn = tuple(rng.standard_normal((2, factor.n_levels)) for factor in self.factors)
+        drawn = tuple(rng.standard_normal((factor.n_levels, 2)) for factor in self.factors)
         fitted = self.effects(Effects(drawn, np.ones(2)).at([f.codes for f in self.factors]).T)
         return fitted._replace(by_factor=tuple(map(np.subtract, drawn, fitted.by_factor)))
 

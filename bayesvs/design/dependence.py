@@ -22,7 +22,16 @@ Terms = frozenset[int]
 
 def triangular(matrix: np.ndarray) -> np.ndarray:
     """The R of a QR decomposition, or of each in a stack, with a diagonal that is not negative."""
-    factor: Any = np.linalg.qr(matrix, mode="r")
+    return _with_positive_diagonal(np.linalg.qr(matrix, mode="r"))
+
+
+def triangular_in_place(block: np.ndarray) -> np.ndarray:
+    """The same for one column-major block, which it spoils. The copies would take half the time."""
+    factor = linalg.qr(block, overwrite_a=True, mode="raw", check_finite=False)[1]
+    return _with_positive_diagonal(factor)
+
+
+def _with_positive_diagonal(factor: Any) -> np.ndarray:
     factor *= np.where(factor.diagonal(0, -2, -1) < 0, -1.0, 1.0)[..., None]
     return factor
 

@@ -1,6 +1,6 @@
 """The standardised regression of the real rows, and the way back to the data's units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesvs.data.variables import CodedRows, Variables
-from bayesvs.design.reduction import Reduction
+from bayesvs.design.reduction import Reduction, merged_factor
 from bayesvs.design.regression import Regression
 from bayesvs.design.whitening import for_products
 from bayesvs.design.within import Within
@@ -115,6 +115,15 @@ class Design(Regression):
         matrix[self.flat.columns, k0:] = -self._flat_inverse @ self.flat.loadings
         matrix[first:-1, k0:-1], matrix[-1, -1] = self.transform.toarray(), 1.0
         return matrix
+
+    @cached_property
+    def of_constant(self) -> Regression:
+        """The regression of a column of ones, which a model without an intercept may still fit."""
+        within = Within.of(replace(self.variables, endog=np.ones(self.n_rows), offset=None))
+        to_standard = self.to_standard.copy()
+        to_standard[:-1, -1] = 0.0
+        factor = merged_factor(block @ to_standard for _, block in within.blocks())
+        return replace(self.regression, factor=factor[self.n_flat :, self.n_flat :])
 
     def locate(self, rows: CodedRows, variance: bool = True) -> LinearFunctions:
         """The regression function at these rows, without any offset.

@@ -59,21 +59,21 @@ def _cells(trainings: Sequence[np.ndarray], n_rows: int, width: int) -> np.ndarr
 
 def held_out(design: Design, fold: Design, training: np.ndarray, test: np.ndarray) -> list[HeldOut]:
     """The rows `test` of a design, for a fold that was fitted on its rows `training`."""
-    variables, absorber = design.variables.take(test), fold.within.absorber
-    weights = np.ones(len(test)) if variables.weights is None else variables.weights
+    variables, absorber = design.variables, fold.within.absorber
+    rows, observed = variables.coded_rows.take(test), variables.endog[test]
+    weights = np.ones(len(test)) if variables.weights is None else variables.weights[test]
     if absorber is None:
-        return [HeldOut(variables.coded_rows, variables.endog, weights)]
+        return [HeldOut(rows, observed, weights)]
     levels = []
-    for whole, own in zip(design.variables.absorbed, absorber.factors, strict=True):
+    for whole, own in zip(variables.absorbed, absorber.factors, strict=True):
         recoded = np.full(whole.n_levels, -1)
         recoded[whole.codes[training]] = own.codes
         levels.append(recoded[whole.codes[test]])
     is_known = np.min(levels, axis=0) >= 0
     if is_known.any():
         is_known &= absorber.is_estimable(levels)
-    known = variables.take(np.flatnonzero(is_known))
-    rows = known.coded_rows._replace(levels=tuple(codes[is_known] for codes in levels))
-    parts = [HeldOut(rows, known.endog, weights[is_known])]
+    rows = rows._replace(levels=tuple(levels)).take(is_known)
+    parts = [HeldOut(rows, observed[is_known], weights[is_known])]
     if not is_known.all():
         parts.append(_within_levels(design, test[~is_known], weights[~is_known]))
     return [part for part in parts if len(part.observed)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesvs.design.dependence import triangular
+from bayesvs.design.dependence import triangular_in_place
 from bayesvs.design.within import Within
 from bayesvs.exceptions import DataError
 
@@ -49,10 +49,10 @@ class Reduction(NamedTuple):
 
 
 def merged_factor(blocks: Iterable[np.ndarray]) -> np.ndarray:
-    """The triangular factor of some blocks of rows, one below the other."""
+    """The triangular factor of some blocks of rows, one below the other. It spoils them."""
     factors: list[np.ndarray] = []
     for block in blocks:
         if len(factors) == _FACTORS_AT_ONCE:
-            factors = [triangular(np.vstack(factors))]
-        factors.append(triangular(block))
-    return factors[0] if len(factors) == 1 else triangular(np.vstack(factors))
+            factors = [triangular_in_place(np.vstack(factors))]
+        factors.append(triangular_in_place(block))
+    return factors[0] if len(factors) == 1 else triangular_in_place(np.vstack(factors))

@@ -4,6 +4,7 @@ In that basis the bread is the identity, so nothing depends on units, order or b
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,10 @@ _FITTED_EXACTLY = 1e-10
 _BLOCK_FLOATS = 2**17
 # Clusters whose leverages sum to less than this are solved by a short geometric series.
 _LIGHT = 0.02
+_LARGE_CLUSTER = 2048
+
+#: Z and the residuals of some clusters, with a first axis for the clusters.
+_Clusters = tuple[np.ndarray, np.ndarray]
 
 
 class Scores(NamedTuple):
@@ -127,24 +132,51 @@ def _jackknife(scores: Scores, codes: np.ndarray, directions: Sequence[np.ndarra
     stacked = np.hstack([np.empty((p, 0)), *directions])
     by_term = np.repeat(np.eye(len(widths)), widths, axis=0)
     total, concentration, count = np.zeros((p, p)), np.zeros(len(widths)), 0
-    for rows in _equal_clusters(codes, p):
-        basis, residuals = scores.read(rows.ravel())
-        along = (basis @ stacked).reshape(*rows.shape, -1)
+    sizes = np.bincount(codes)
+    are_large = len(codes) > len(sizes) * max(_LARGE_CLUSTER, 8 * p)
+    for bases, residuals in (_condensed if are_large else _by_size)(scores, codes, sizes):
+        along = (bases.reshape(-1, p) @ stacked).reshape(*bases.shape[:2], -1)
         concentration += np.sum((np.einsum("gij,gij->gj", along, along) @ by_term) ** 2, axis=0)
-        moves = _moves(basis.reshape(*rows.shape, p), residuals.reshape(*rows.shape, 1))[..., 0]
+        moves = _moves(bases, residuals[..., None])[..., 0]
         total += moves.T @ moves
-        count += len(rows)
+        count += len(bases)
     return Meat(total * (count - 1) / count, count - 1.0, widths**2 / concentration)
 
 
-def _equal_clusters(codes: np.ndarray, width: int) -> Iterator[np.ndarray]:
-    """Batches of equally large clusters, with a row of positions for each."""
-    sizes, order = np.bincount(codes), np.argsort(codes, kind="stable")
-    starts = np.cumsum(sizes) - sizes
+def _by_size(scores: Scores, codes: np.ndarray, sizes: np.ndarray) -> Iterator[_Clusters]:
+    """Batches of equally large clusters."""
+    order, starts, p = _by_cluster(codes), np.cumsum(sizes) - sizes, scores.width
     for size in np.unique(sizes[sizes > 0]):
-        firsts, step = starts[sizes == size], max(1, _BLOCK_FLOATS // (size * width))
+        firsts, step = starts[sizes == size], max(1, _BLOCK_FLOATS // (size * p))
         for start in range(0, len(firsts), step):
-            yield order[firsts[start : start + step, None] + np.arange(size)]
+            rows = order[firsts[start : start + step, None] + np.arange(size)]
+            basis, residuals = scores.read(rows.ravel())
+            yield basis.reshape(*rows.shape, p), residuals.reshape(rows.shape)
+
+
+def _condensed(scores: Scores, codes: np.ndarray, sizes: np.ndarray) -> Iterator[_Clusters]:
+    """Each cluster as p rows with its ``Z'Z`` and ``Z'e``, from one pass over the rows in order.
+
+    A year's rows lie all over a panel, and reading them together would take far longer.
+    """
+    p = scores.width
+    grams, sums = np.zeros((len(sizes), p, p)), np.zeros((len(sizes), p))
+    step = max(_BLOCK_FLOATS // p, len(sizes) * _LARGE_CLUSTER // 8)
+    for start in range(0, len(codes), step):
+        own = codes[start : start + step]
+        basis, residuals = scores.read(start + _by_cluster(own))
+        ends = np.cumsum(np.bincount(own))
+        for cluster, (first, last) in enumerate(pairwise([0, *ends.tolist()])):
+            grams[cluster] += basis[first:last].T @ basis[first:last]
+            sums[cluster] += residuals[first:last] @ basis[first:last]
+    values, vectors = np.linalg.eigh(grams[sizes > 0])
+    roots, axes = np.sqrt(np.maximum(values, 1e-30)), vectors.transpose(0, 2, 1)
+    yield roots[..., None] * axes, (axes @ sums[sizes > 0, :, None])[..., 0] / roots
+
+
+def _by_cluster(codes: np.ndarray) -> np.ndarray:
+    """A stable argsort. Sorting codes and positions as one number is several times faster."""
+    return np.sort(codes.astype(np.int64) << 32 | np.arange(len(codes))) & (2**32 - 1)
 
 
 def _moves(bases: np.ndarray, residuals: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ def goodness(design: Design, models: np.ndarray) -> dict[str, np.ndarray]:
     parameters = bits.totals(models, design.widths) + n - design.dof
     deviance = n * (np.log(2 * np.pi / n * np.maximum(rss, 1e-300)) + 1)
     deviance -= 0.0 if weights is None else np.log(weights).sum()
-    explained = 1 - rss / _total_ss(design)
+    explained = 1 - rss / _total_ss(design, models)
     return {
         "rss": rss,
         "rsquared": np.where(explained > 1e-14, explained, 0.0),
@@ -27,18 +27,16 @@ def goodness(design: Design, models: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def _total_ss(design: Design) -> float:
-    """Centred if every model can fit a constant, as a factor's full set of dummies can."""
+def _total_ss(design: Design, models: np.ndarray) -> np.ndarray | float:
+    """Centred for a model that can fit a constant, as a factor's full set of dummies can."""
     variables = design.variables
-    if variables.has_intercept or not design.n_flat:
-        return design.total_ss
-    flat = variables.exog[:, design.flat.columns]
-    basis = np.linalg.qr(flat)[0]
-    if not np.allclose(basis @ basis.sum(axis=0), 1, rtol=0, atol=1e-9):
+    if variables.has_intercept:
         return design.total_ss
     response = response_of(variables)
     weights = np.ones(design.n_rows) if variables.weights is None else variables.weights
-    return float(weights @ (response - np.average(response, weights=weights)) ** 2)
+    centred = weights @ (response - np.average(response, weights=weights)) ** 2
+    fits_constant = residual_sums(design.of_constant, models) < 1e-20 * weights.sum()
+    return np.where(fits_constant, centred, design.total_ss)
 
 
 def full_model(design: Regression) -> Mixture | None:

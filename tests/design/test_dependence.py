@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bayesvs import BayesVarSel, DataWarning
@@ -42,3 +43,15 @@ def test_a_dummy_trap_and_a_duplicate_among_more_columns_than_rows(regression_fr
     with pytest.warns(DataWarning, match="Linearly dependent"):
         design = BayesVarSel.from_formula("y ~ .", data).design
     assert design.conflicts == ((7, 190), (100, 101, 102))
+
+
+def test_a_wide_factor_conflicts_with_each_term_that_it_spans():
+    rng = np.random.default_rng(0)
+    firm = np.arange(600) % 150
+    traits = {f"x{j}": rng.normal(size=150)[firm] * 10.0**j for j in range(8)}
+    data = pd.DataFrame(traits).assign(total=traits["x0"] + traits["x1"], z=rng.normal(size=600))
+    data = data.assign(sector=pd.Categorical(firm // 10), firm=[f"f{i}" for i in firm])
+    with pytest.warns(DataWarning, match="Linearly dependent"):
+        design = BayesVarSel(rng.normal(size=600), data).design
+    assert design.rank == 150
+    assert set(design.conflicts) == {(0, 1, 8), *((term, 11) for term in (*range(9), 10))}
