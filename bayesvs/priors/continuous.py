@@ -1,11 +1,29 @@
 """The continuous bimodal prior of Ishwaran and Rao."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
-from bayesvs.arguments import check_choice, check_number
+import numpy as np
+
+from bayesvs.arguments import check_choice, check_number, checked_by_name
 from bayesvs.design.regression import Regression
 from bayesvs.priors.base import Prior
 from bayesvs.priors.models import BetaBinomial, ModelPrior
+
+
+def checked_scale(name: str, value: Any) -> Any:
+    """A positive number, or a mapping of them, that can be multiplied without overflow."""
+    return checked_by_name(name, checked_by_name(name, value), 1e-250, 1e250, closed=True)
+
+
+def check_squarable(name: str, values: np.ndarray) -> np.ndarray:
+    """Refuse an argument that gives these values, if their squares leave floating point."""
+    if not np.all(np.abs(values) < 1e150):
+        raise ValueError(
+            f"{name} is too extreme for floating point on the scale of these data. Give a value "
+            "that is nearer to the default."
+        )
+    return values
 
 
 class Rescalable(Prior):
@@ -17,7 +35,11 @@ class Rescalable(Prior):
     def check_scaling(self) -> None:
         check_choice("rescaled", self.rescaled, (True, False))
         if self.sigma2 is not None:
-            check_number("sigma2", self.sigma2)
+            self.keep_scale("sigma2")
+
+    def keep_scale(self, name: str, high: float = np.inf) -> None:
+        number = check_number(name, getattr(self, name), 0, high)
+        object.__setattr__(self, name, checked_scale(name, number))
 
     def variance_estimate(self, design: Regression) -> float:
         if self.sigma2 is not None:
@@ -73,9 +95,9 @@ class ContinuousSpikeSlab(Rescalable):
 
     def __post_init__(self) -> None:
         self.check_scaling()
-        check_number("v0", self.v0, 0, 1)
-        check_number("a1", self.a1)
-        check_number("a2", self.a2)
+        self.keep_scale("v0", 1)
+        self.keep_scale("a1")
+        self.keep_scale("a2")
 
     def default_model_prior(self) -> ModelPrior:
         return BetaBinomial()

@@ -6,10 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from bayesvs.arguments import check_choice, checked_by_name
+from bayesvs.arguments import check_choice
 from bayesvs.design.regression import Regression
 from bayesvs.priors.base import MarginalPrior, Pilot
-from bayesvs.priors.continuous import ContinuousSpikeSlab, Rescalable
+from bayesvs.priors.continuous import (
+    ContinuousSpikeSlab,
+    Rescalable,
+    check_squarable,
+    checked_scale,
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class SpikeSlab(Rescalable, MarginalPrior):
         if isinstance(self.gamma, str):
             check_choice("gamma, if not a number or a mapping,", self.gamma, ("n", "estimate"))
         else:
-            object.__setattr__(self, "gamma", checked_by_name("gamma", self.gamma))
+            object.__setattr__(self, "gamma", checked_scale("gamma", self.gamma))
 
     def tuned(self, design: Regression, pilot: Pilot) -> MarginalPrior:
         if self.gamma != "estimate":
@@ -61,9 +66,12 @@ class SpikeSlab(Rescalable, MarginalPrior):
     def known_variance(self, design: Regression) -> float:
         return self.variance_estimate(design)
 
+    @np.errstate(over="ignore", divide="ignore")
     def ridge(self, design: Regression) -> np.ndarray:
         variances = self.hypervariances(design) * self.hypervariance_unit(design)
-        return np.repeat(self.known_variance(design) / variances, design.widths)
+        ridge = self.known_variance(design) / variances
+        check_squarable("gamma or sigma2", np.sqrt([ridge, 1 / ridge]))
+        return np.repeat(ridge, design.widths)
 
     def log_column_factors(self, design: Regression) -> np.ndarray:
         return np.log(self.ridge(design)) / 2

@@ -12,9 +12,12 @@ from bayesvs.design.regression import Regression
 from bayesvs.exceptions import DataError, quoted
 from bayesvs.formula.names import match_term
 from bayesvs.priors.base import Prior
+from bayesvs.priors.continuous import check_squarable, checked_scale
 
 ByModel = float | Sequence[float] | Callable[[tuple[str, ...]], float]
 _MAX_TABULATED_TERMS = 16
+# The prior's log density grows with nu, and beyond this its rounding error drowns the evidence.
+_MAX_NU = 1e10
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class SSVS(Prior):
     nu, lam : float, sequence or callable
         The error variance is inverse gamma (nu / 2, nu lam / 2). To let them depend on the
         model, give a value for each size from 0 up, or a function of the tuple of terms in the
-        slab (for up to 16 candidates). `nu` must be above 0 if the full model fits exactly.
+        slab (for up to 16 candidates). `nu` must be above 0 if the full model fits exactly, and
+        at most 1e10.
 
     Examples
     --------
@@ -57,9 +61,9 @@ class SSVS(Prior):
 
     def __post_init__(self) -> None:
         checked = {
-            "se_ratio": checked_by_name("se_ratio", self.se_ratio),
+            "se_ratio": checked_scale("se_ratio", self.se_ratio),
             "c": checked_by_name("c", self.c, 1, closed=True),
-            "tau": None if self.tau is None else checked_by_name("tau", self.tau),
+            "tau": None if self.tau is None else checked_scale("tau", self.tau),
             "correlation": _checked_correlation(self.correlation),
             "mean": _checked_numbers("mean", self.mean, -np.inf),
             "nu": _checked_numbers("nu", self.nu, 0, closed=True),
@@ -86,6 +90,9 @@ class SSVS(Prior):
                 raise ValueError(f"{name} needs a value for each size from 0 to {count}.")
         if 0 < np.count_nonzero(nu) < len(nu):
             raise ValueError("nu must be 0 for every model or for none: 0 is an improper prior.")
+        for extreme in (nu.min(), nu.max()) if nu.any() else ():
+            check_number("nu, unless it is 0,", float(extreme), 1e-250, _MAX_NU, closed=True)
+        check_squarable("lam", np.sqrt(lam) * np.sqrt(_MAX_NU))
         if not nu.any():
             # If the full model can leave no residual, that prior piles up at sigma^2 = 0.
             design.full_model_variance("Give SSVS a tau, a nu above 0, and a lam near sigma^2.")
@@ -97,6 +104,7 @@ class SSVS(Prior):
         nu, lam = (v[sizes] if len(v) == count + 1 else np.resize(v, len(sizes)) for v in (nu, lam))
         return codes, nu, lam
 
+    @np.errstate(over="ignore", divide="ignore")
     def spike_root(self, design: Design) -> np.ndarray:
         """``A`` with ``A beta ~ N(0, I)`` in the spike, for the standardised coefficients."""
         whitening = self._whitening(design)
@@ -106,6 +114,7 @@ class SSVS(Prior):
             to_unit = np.diag(1 / scales)
         else:
             to_unit = whitening / _by_column(self.tau, "tau", design)[:, None]
+        check_squarable("se_ratio" if self.tau is None else "tau", to_unit)
         if self.correlation == "identity":
             return to_unit
         if self.correlation == "design":
@@ -136,7 +145,8 @@ class SSVS(Prior):
             means = np.array([named.get(column, named.get(term, 0.0)) for column, term in pairs])
         else:
             means = np.full(design.n_columns, self.mean)
-        return np.linalg.solve(self._whitening(design), means)
+        standard = np.linalg.solve(self._whitening(design), check_squarable("mean", means))
+        return check_squarable("mean", standard)
 
     def slab_ratios(self, design: Design) -> np.ndarray:
         return _by_column(self.c, "c", design)
@@ -191,9 +201,9 @@ def _checked_numbers(name: str, value: Any, low: float, closed: bool = False) ->
         return value
     if name == "mean" and hasattr(value, "items"):
         return checked_by_name(name, value, low)
-    for number in value if np.ndim(value) else [value]:
-        check_number(name, number, low, closed=closed)
-    return tuple(map(float, value)) if np.ndim(value) else value
+    if np.ndim(value):
+        return tuple(float(check_number(name, number, low, closed=closed)) for number in value)
+    return check_number(name, value, low, closed=closed)
 
 
 def _checked_correlation(value: Any) -> Any:

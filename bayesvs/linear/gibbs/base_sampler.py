@@ -6,7 +6,7 @@ few variances, the coefficients are normal: each kept draw is one component of t
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -123,22 +123,3 @@ def _entropy(shares: np.ndarray, counts: np.ndarray) -> float:
     """NaN if the draws miss much of the posterior: about the share of them that occur once."""
     is_covered = np.sum(counts == 1) < 0.1 * counts.sum()
     return float(special.entr(shares).sum()) if is_covered else np.nan
-
-
-class Record(NamedTuple):
-    """A chain's state, which a kernel advances, and the arrays that it fills on the way."""
-
-    model: np.ndarray
-    variances: np.ndarray
-    sums: np.ndarray
-    models: np.ndarray
-    states: np.ndarray
-
-    @classmethod
-    def blank(cls, state: tuple[np.ndarray, np.ndarray], n_sums: int, kept: int) -> "Record":
-        model, variances = state[0].copy(), state[1].copy()
-        models = np.empty((kept, len(model)), dtype=np.int64)
-        return cls(model, variances, np.zeros(n_sums), models, np.empty((kept, len(variances))))
-
-    def segment(self, work: float) -> Segment:
-        return Segment((self.model, self.variances), self.sums, self.models, self.states, work)

@@ -11,15 +11,17 @@ import numpy as np
 from bayesvs.compiled.jit import helper, kernel
 from bayesvs.compiled.linear_algebra import cholesky, residual_sum
 from bayesvs.design.regression import Regression
-from bayesvs.linear.gibbs.base_sampler import GibbsSampler, Record
-from bayesvs.linear.gibbs.recording import keep_draw
-from bayesvs.priors.continuous import ContinuousSpikeSlab
+from bayesvs.linear.gibbs.base_sampler import GibbsSampler
+from bayesvs.linear.gibbs.recording import ChainRecord, keep_draw
+from bayesvs.priors.continuous import ContinuousSpikeSlab, check_squarable
 from bayesvs.search.chains import Segment
 from bayesvs.search.posterior import Sample
 from bayesvs.search.rules import Rules, holds, model_size, prior_log_odds, random_swap, toggle
 from bayesvs.search.space import ModelSpace
 
 _SWAPS_PER_SWEEP = 2
+# Under this v0, a coefficient seldom wanders into the spike by itself.
+_NARROW_SPIKE = 1e-4
 
 
 class BimodalTarget(NamedTuple):
@@ -42,16 +44,18 @@ def _sweep(
     rng: np.random.Generator,
     sweeps: int,
     every: int,
-    record: Record,
+    record: ChainRecord,
     lower: np.ndarray,
 ) -> None:
     """The record's `variances` are each term's hypervariance and then sigma^2."""
-    model, variances, sums, models, states = record
+    model, variances, sums = record.model, record.variances, record.sums
     n_terms, columns = len(rules.fixed), len(lower) - 1
     beta = lower[columns]
     for done in range(sweeps):
         if target.needs_swaps:
             _swap(target, rules, rng, model, variances, lower)
+        if target.v0 < _NARROW_SPIKE:
+            _flip(target, rules, rng, model, variances, lower)
         # With P = L L' and c under it, beta = L'^-1 (L^-1 c + noise).
         _factorize(target, rules, variances, lower)
         for j in range(columns):
@@ -83,7 +87,7 @@ def _sweep(
         rss = residual_sum(target.factor, beta)
         variances[n_terms] = (target.noise_rate + rss / 2) / rng.standard_gamma(target.noise_shape)
         if (done + 1) % every == 0:
-            keep_draw(model, variances, models, states, done // every)
+            keep_draw(record, done // every)
 
 
 @helper
@@ -141,6 +145,27 @@ def _swap(
             variances[gone], variances[come] = variances[come], variances[gone]
 
 
+@helper
+def _flip(
+    target: BimodalTarget,
+    rules: Rules,
+    rng: np.random.Generator,
+    model: np.ndarray,
+    variances: np.ndarray,
+    lower: np.ndarray,
+) -> None:
+    """Let a random term change sides and keep its tau^2, with beta integrated out."""
+    term, (size, k) = int(rng.random() * len(rules.fixed)), model_size(rules, model)
+    sign, before = 1 - 2 * holds(model, 0, term), variances[term]
+    gain = sign * prior_log_odds(rules, model, term, size, k)
+    gain -= _log_evidence(target, rules, variances, lower)
+    variances[term] = before / target.v0 if sign > 0 else before * target.v0
+    if np.log(rng.random()) < gain + _log_evidence(target, rules, variances, lower):
+        toggle(model, 0, term)
+    else:
+        variances[term] = before
+
+
 def _run(
     target: BimodalTarget,
     rules: Rules,
@@ -150,11 +175,11 @@ def _run(
     seed: np.random.SeedSequence,
 ) -> Segment:
     rows = len(target.gram)
-    record = Record.blank(state, 2 * len(rules.fixed), sweeps // every)
+    record = ChainRecord.blank(state, 2 * len(rules.fixed), sweeps // every)
     _sweep(
         target, rules, np.random.default_rng(seed), sweeps, every, record, np.empty((rows, rows))
     )
-    passes = 1 + 2 * _SWAPS_PER_SWEEP * target.needs_swaps
+    passes = 1 + 2 * _SWAPS_PER_SWEEP * target.needs_swaps + 2 * (target.v0 < _NARROW_SPIKE)
     return record.segment(work=sweeps * passes * (rows**3 / 6 + 40 * rows**2))
 
 
@@ -165,6 +190,8 @@ class BimodalSampler(GibbsSampler):
         super().__init__(prior, design, space)
         # Rescaled, y sqrt(n)/s has the variance n sigma^2. The kernel sees it over sqrt(n).
         self.beta_unit = prior.hypervariance_unit(design)
+        spread = np.array([prior.a2 * prior.v0 / (prior.a1 + 1), prior.a2]) ** 0.5
+        check_squarable("v0, a1 or a2", np.array([spread, 1 / np.maximum(spread, 1e-300)]))
         self.noise_unit = self.beta_unit * design.nobs if prior.rescaled else 1.0
         units = np.append(np.full(design.n_columns, self.beta_unit), 1.0) / self.noise_unit
         factor = np.ascontiguousarray(design.factor * np.sqrt(units))

@@ -16,8 +16,8 @@ from bayesvs.compiled.jit import helper, inlined, kernel
 from bayesvs.compiled.linear_algebra import residual_sum, rotate
 from bayesvs.compiled.simd import WIDTH, aligned, load, padded, store
 from bayesvs.design.design import Design
-from bayesvs.linear.gibbs.base_sampler import GibbsSampler, Record
-from bayesvs.linear.gibbs.recording import keep_draw
+from bayesvs.linear.gibbs.base_sampler import GibbsSampler
+from bayesvs.linear.gibbs.recording import ChainRecord, keep_draw
 from bayesvs.priors.ssvs import SSVS
 from bayesvs.search import bits
 from bayesvs.search.chains import Segment
@@ -42,7 +42,7 @@ class SSVSTarget(NamedTuple):
     leap_range: tuple[float, float]  # of log sigma^2
 
 
-class Scratch(NamedTuple):
+class Workspace(NamedTuple):
     stacked: np.ndarray  # the spike versions, the slab versions, and the response
     active: np.ndarray  # the versions in use, in the order that makes them triangular
     trial: np.ndarray
@@ -57,20 +57,20 @@ def _sweep(
     rng: np.random.Generator,
     sweeps: int,
     every: int,
-    record: Record,
-    scratch: Scratch,
+    record: ChainRecord,
+    workspace: Workspace,
 ) -> None:
-    model, variances, sums, models, states = record
-    stacked, active, columns = scratch.stacked, scratch.active, len(scratch.active)
-    beta = scratch.vector
+    model, variances, sums = record.model, record.variances, record.sums
+    stacked, active, columns = workspace.stacked, workspace.active, len(workspace.active)
+    beta = workspace.vector
     for done in range(sweeps):
         if rng.random() < _LEAP_RATE:
-            variances[0] = _leap(target, rules, rng, model, variances[0], scratch)
+            variances[0] = _leap(target, rules, rng, model, variances[0], workspace)
         sigma2 = variances[0]
         if target.needs_swaps:
-            _swap(target, rules, rng, model, sigma2, scratch)
+            _swap(target, rules, rng, model, sigma2, workspace)
         (size, k), code = model_size(rules, model), _code(target, model)
-        _stack(target, rules, model, 1.0 / np.sqrt(sigma2), scratch)
+        _stack(target, rules, model, 1.0 / np.sqrt(sigma2), workspace)
         for term in range(len(sums)):
             first, is_in = rules.starts[term], holds(model, 0, term)
             width = rules.starts[term + 1] - first
@@ -86,7 +86,7 @@ def _sweep(
             if abs(log_odds) < np.inf:
                 without = code - target.codes[term] * is_in
                 for slab in range(2):
-                    score = _log_density(scratch, first + slab * columns, width)
+                    score = _log_density(workspace, first + slab * columns, width)
                     score += _log_noise_prior(target, without + target.codes[term] * slab, sigma2)
                     log_odds += (2 * slab - 1) * score
                 log_odds -= width * np.log(target.slab_ratios[first])
@@ -98,7 +98,7 @@ def _sweep(
                 size, k, code = size + sign, k + sign * width, code + sign * target.codes[term]
                 for row in range(columns - width, columns):
                     active[row] += sign * columns
-                    _reflect(scratch, row)
+                    _reflect(workspace, row)
 
         for i in range(columns - 1, -1, -1):
             value = stacked[i, 2 * columns] + rng.standard_normal()
@@ -109,7 +109,7 @@ def _sweep(
         shape = target.noise_shape[code] + target.dof / 2
         variances[0] = (target.noise_rate[code] + rss / 2) / rng.standard_gamma(shape)
         if (done + 1) % every == 0:
-            keep_draw(model, variances, models, states, done // every)
+            keep_draw(record, done // every)
 
 
 @helper
@@ -119,14 +119,14 @@ def _leap(
     rng: np.random.Generator,
     model: np.ndarray,
     sigma2: float,
-    scratch: Scratch,
+    workspace: Workspace,
 ) -> float:
     """Offer several blind flips at once, half the time with a new sigma^2. Returns sigma^2.
 
     Correlated coefficients may have to enter the slab together. And a prior at odds with the data
     gives a second peak, where the signal counts as noise.
     """
-    proposal, n_terms, (low, high) = scratch.proposal, len(rules.fixed), target.leap_range
+    proposal, n_terms, (low, high) = workspace.proposal, len(rules.fixed), target.leap_range
     for word in range(len(model)):
         proposal[word] = model[word]
     for _ in range(int(rng.random() ** 2 * 3 * n_terms)):
@@ -136,8 +136,8 @@ def _leap(
     proposed = sigma2
     if rng.random() < 0.5 and low < np.log(sigma2) < high:
         proposed = np.exp(low + (high - low) * rng.random())
-    gain = _log_weight(target, rules, proposal, proposed, scratch)
-    if np.log(rng.random()) >= gain - _log_weight(target, rules, model, sigma2, scratch):
+    gain = _log_weight(target, rules, proposal, proposed, workspace)
+    if np.log(rng.random()) >= gain - _log_weight(target, rules, model, sigma2, workspace):
         return sigma2
     for word in range(len(model)):
         model[word] = proposal[word]
@@ -151,7 +151,7 @@ def _swap(
     rng: np.random.Generator,
     model: np.ndarray,
     sigma2: float,
-    scratch: Scratch,
+    workspace: Workspace,
 ) -> None:
     """Let a few random pairs of terms trade places."""
     # A fixed, even number of swaps between duplicates would undo itself.
@@ -159,26 +159,26 @@ def _swap(
         gone, come = random_swap(rules, model, rng)
         if gone < 0:
             continue
-        least = _log_weight(target, rules, model, sigma2, scratch) + np.log(rng.random())
+        least = _log_weight(target, rules, model, sigma2, workspace) + np.log(rng.random())
         toggle(model, 0, gone)
         toggle(model, 0, come)
-        if _log_weight(target, rules, model, sigma2, scratch) <= least:
+        if _log_weight(target, rules, model, sigma2, workspace) <= least:
             toggle(model, 0, gone)
             toggle(model, 0, come)
 
 
 @helper
 def _log_weight(
-    target: SSVSTarget, rules: Rules, model: np.ndarray, sigma2: float, scratch: Scratch
+    target: SSVSTarget, rules: Rules, model: np.ndarray, sigma2: float, workspace: Workspace
 ) -> float:
     """The log posterior density of the model and log sigma^2, up to a constant."""
-    _stack(target, rules, model, 1.0 / np.sqrt(sigma2), scratch)
-    stacked, columns = scratch.stacked, len(scratch.active)
+    _stack(target, rules, model, 1.0 / np.sqrt(sigma2), workspace)
+    stacked, columns = workspace.stacked, len(workspace.active)
     total = _log_noise_prior(target, _code(target, model), sigma2)
     total += rules.log_size[model_size(rules, model)[0]] - target.dof / 2 * np.log(sigma2)
     for row in range(columns):
-        total -= np.log(abs(stacked[row, scratch.active[row]]))
-        total -= np.log(target.slab_ratios[row]) * (scratch.active[row] >= columns)
+        total -= np.log(abs(stacked[row, workspace.active[row]]))
+        total -= np.log(target.slab_ratios[row]) * (workspace.active[row] >= columns)
     for row in range(columns, len(stacked)):
         total -= stacked[row, 2 * columns] ** 2 / 2
     for term in range(len(rules.fixed)):
@@ -202,10 +202,10 @@ def _log_noise_prior(target: SSVSTarget, code: int, sigma2: float) -> float:
 
 @helper
 def _stack(
-    target: SSVSTarget, rules: Rules, model: np.ndarray, scale: float, scratch: Scratch
+    target: SSVSTarget, rules: Rules, model: np.ndarray, scale: float, workspace: Workspace
 ) -> None:
     """Lay out both versions of every column, and make the model's own triangular."""
-    stacked, columns, rows = scratch.stacked, len(scratch.active), len(target.factor)
+    stacked, columns, rows = workspace.stacked, len(workspace.active), len(target.factor)
     for i in range(rows + columns):
         for j in range(columns):
             value = target.factor[i, j] * scale if i < rows else target.spike_root[i - rows, j]
@@ -214,14 +214,14 @@ def _stack(
         stacked[i, 2 * columns] = target.factor[i, columns] * scale if i < rows else 0.0
     for term in range(len(rules.fixed)):
         for j in range(rules.starts[term], rules.starts[term + 1]):
-            scratch.active[j] = j + columns * holds(model, 0, term)
-            _reflect(scratch, j)
+            workspace.active[j] = j + columns * holds(model, 0, term)
+            _reflect(workspace, j)
 
 
 @helper
-def _reflect(scratch: Scratch, row: int) -> None:
+def _reflect(workspace: Workspace, row: int) -> None:
     """The Householder reflection that zeroes the active column of this row below it."""
-    stacked, mirror, column = scratch.stacked, scratch.vector, scratch.active[row]
+    stacked, mirror, column = workspace.stacked, workspace.vector, workspace.active[row]
     norm = 0.0
     for i in range(row, len(stacked)):
         mirror[i] = stacked[i, column]
@@ -241,13 +241,13 @@ def _reflect(scratch: Scratch, row: int) -> None:
 
 
 @helper
-def _log_density(scratch: Scratch, first: int, width: int) -> float:
+def _log_density(workspace: Workspace, first: int, width: int) -> float:
     """``-log|R| - RSS / 2``, as far as it depends on the last columns being those from `first`."""
-    stacked, trial, top = scratch.stacked, scratch.trial, len(scratch.active) - width
+    stacked, trial, top = workspace.stacked, workspace.trial, len(workspace.active) - width
     rows, total = len(stacked) - top, 0.0
     for j in range(width + 1):
         for i in range(rows):
-            trial[j, i] = stacked[top + i, first + j if j < width else 2 * len(scratch.active)]
+            trial[j, i] = stacked[top + i, first + j if j < width else 2 * len(workspace.active)]
         for earlier in range(j + 1):
             product = 0.0
             for i in range(uint64(rows)):
@@ -271,16 +271,16 @@ def _run(
 ) -> Segment:
     columns = len(target.spike_root)
     rows = len(target.factor) + columns
-    record = Record.blank(state, len(rules.fixed), sweeps // every)
-    scratch = Scratch(
+    record = ChainRecord.blank(state, len(rules.fixed), sweeps // every)
+    workspace = Workspace(
         stacked=aligned(rows, padded(2 * columns + 1)),
         active=np.empty(columns, dtype=np.int64),
         trial=np.empty((np.diff(rules.starts).max() + 1, rows + 1)),
         vector=np.empty(rows),
         proposal=np.empty_like(record.model),
     )
-    scratch.stacked[:] = 0.0
-    _sweep(target, rules, np.random.default_rng(seed), sweeps, every, record, scratch)
+    workspace.stacked[:] = 0.0
+    _sweep(target, rules, np.random.default_rng(seed), sweeps, every, record, workspace)
     passes = 1 + _SWAPS_PER_SWEEP * target.needs_swaps
     return record.segment(work=sweeps * passes * (12 * columns**3 + 100 * columns**2))
 

@@ -78,6 +78,14 @@ def test_the_exact_table():
     np.testing.assert_allclose(np.sqrt(40) * results.params.iloc[1:], beta, atol=0.012)
 
 
+def test_a_spike_too_narrow_to_wander_into_acts_as_a_point_mass():
+    xi, gamma = np.array([0.0, 2.0]), 1 / np.random.default_rng(0).gamma(5, 1 / 50, (50_000, 1))
+    one, two = np.mean(np.exp(xi**2 / 2 * gamma / (1 + gamma)) / np.sqrt(1 + gamma), axis=0)
+    both, total = 2 * one * two, 2 + one + two + 2 * one * two
+    results = orthogonal_model(xi).fit(KnownNoise(v0=1e-30, sigma2=1), rng=0)
+    np.testing.assert_allclose(results.inclusion_probs, np.add([one, two], both) / total, atol=0.01)
+
+
 @pytest.mark.parametrize(("rescaled", "max_size"), [(True, 4), (False, 4), (True, 1)])
 def test_free_noise_with_a_factor_always_and_weights(rescaled, max_size):
     data = example().assign(y=lambda frame: frame.y * (1 if rescaled else 5))
