@@ -46,7 +46,7 @@ def assemble(
         specification.family,
         rows.index,
     )
-    absorbed = _absorbed(specification, rows)
+    absorbed = tuple(map(rows.grouping, auxiliaries.absorbed))
     clusters = tuple(checked_clusters(rows.grouping(term)) for term in auxiliaries.clusters)
 
     predictors = Predictors(specification, rows)
@@ -147,22 +147,6 @@ def _offset(specification: Specification, rows: Rows) -> np.ndarray | None:
         check_exposure(exposure := rows.numbers(node, "an exposure"), node.label, rows.index)
         parts.append(np.log(exposure))
     return np.sum(parts, axis=0) if parts else None
-
-
-def _absorbed(specification: Specification, rows: Rows) -> tuple[Grouping, ...]:
-    terms = specification.auxiliaries.absorbed
-    for node in variables_in(terms):
-        factor = rows.groups[node.key]
-        # Quarters such as 1990.25 are fair groups, but they have many rows each.
-        if factor.origin != "declared" and len(factor.levels) > len(factor) / 5:
-            fractions = (v for v in factor.levels if isinstance(v, float) and not v.is_integer())
-            if (example := next(fractions, None)) is not None:
-                raise DataError(
-                    f"{node.label!r} holds measurements such as {example:g}, so it is no fixed "
-                    f"effect. To absorb each of its values, write C({node.text}). For a control, "
-                    "pass always=; for an instrument, treatment= and instruments=."
-                )
-    return tuple(map(rows.grouping, terms))
 
 
 def _group_recipes(

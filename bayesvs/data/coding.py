@@ -54,8 +54,13 @@ def code_terms(
     values: Sequence[Values],
     labels: Sequence[str],
     booleans: Collection[int],
+    absorbed: Sequence[set[int]],
 ) -> list[tuple[list[Block], list[str]]]:
-    """The blocks and column names of each term, given as the positions of its variables."""
+    """The blocks and column names of each term, given as the positions of its variables.
+
+    Each set of `absorbed` factors counts as a term that is in the model already.
+    """
+    terms = [() if any(set(term) <= effect for effect in absorbed) else term for term in terms]
     is_factor = [isinstance(value, Factor) or v in booleans for v, value in enumerate(values)]
     sizes = [
         len(value.levels) if isinstance(value, Factor) else math.prod(value.shape[1:]) + is_pair
@@ -78,12 +83,15 @@ def code_terms(
     has_factors = any(is_factor)
     spanned: dict[frozenset[int], set[object]] = defaultdict(set)
     choices: list[list[dict[int, bool]]] = [[{}]] * len(terms)
+    for effect in absorbed:
+        pick_contrasts_for_term(patsy.Term(sorted(effect)), set(), spanned[frozenset()])
     # A boolean goes after its peers, so that it is one column under its own name where it can be.
     turns = [(len(term), any(v in booleans for v in term)) for term in terms]
     for position in sorted(range(len(terms)), key=turns.__getitem__):
         term = terms[position]
         numeric = frozenset(v for v in term if not is_factor[v])
-        if has_factors:
+        # The intercept comes first, and keeps its column beside any absorbed effects.
+        if has_factors and (term or position or not absorbed):
             choices[position] = pick_contrasts_for_term(patsy.Term(term), numeric, spanned[numeric])
     layouts = [
         [[(v, full.get(v, True)) for v in term if v in full or not is_factor[v]] for full in choice]

@@ -183,6 +183,8 @@ def require_numbers(values: Values, name: str, role: str) -> np.ndarray:
     """The values, which as `role` must be numbers."""
     if not isinstance(values, Factor):
         return values
+    if all(isinstance(level, bool) for level in values.levels):
+        return np.array([*values.levels, np.nan], float)[values.codes]
     if not (levels := values.used_levels()):
         return np.full(len(values), np.nan)
     kind, mend = {

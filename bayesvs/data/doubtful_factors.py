@@ -85,6 +85,28 @@ def check_not_labelled_number(factor: Factor, name: str, typed: str) -> None:
         )
 
 
+def check_labels_differ(factor: Factor, name: str, or_declare: str) -> None:
+    """Refuse groups that "a" beside "a ", or 1 beside "1", would split in two."""
+    if factor.origin != "text" or str not in set(map(type, factor.levels)):
+        return
+    if len({str(level).strip() for level in factor.levels}) < len(factor.levels):
+        levels = factor.used_levels()
+        _refuse_twins(levels, [str(level).strip() for level in levels], name, or_declare)
+
+
+def check_not_measurements(factor: Factor, name: str, typed: str) -> None:
+    """Quarters such as 1990.25 are fair fixed effects, but they have many rows each."""
+    if factor.origin == "declared" or len(factor.levels) <= len(factor) / 5:
+        return
+    fractions = (v for v in factor.levels if isinstance(v, float) and not v.is_integer())
+    if (example := next(fractions, None)) is not None:
+        raise DataError(
+            f"{name!r} holds measurements such as {example:g}, so it is no fixed effect. To absorb "
+            f"each of its values, write C({typed}). For a control, pass always=; for an "
+            "instrument, treatment= and instruments=."
+        )
+
+
 def _are_bins(texts: list[str]) -> bool:
     """Whether the levels are like 0, 1, 2, 3+."""
     others = [text for text in texts if not text.isdigit()]
@@ -95,16 +117,20 @@ def _are_bins(texts: list[str]) -> bool:
 def _check_spelling(levels: list[Level], texts: list[str], name: str, or_declare: str) -> None:
     seen = [unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split() for text in texts]
     texts = [" ".join(words) for words in seen]
-    if twins := _first_twins(levels, texts):
-        raise DataError(
-            f"{name!r} has the levels {twins}, which differ only in stray spaces, encoding or "
-            f"type. Merge them with .str.strip() or .replace(). {or_declare}"
-        )
+    _refuse_twins(levels, texts, name, or_declare)
     if twins := _first_twins(levels, [text.lower().rstrip(".") for text in texts]):
         warn(
             f"{name!r} has the levels {twins}, which differ only in case or a full stop and "
             f"are kept apart. Merge them with .str.lower() or .replace(). {or_declare}",
             DataWarning,
+        )
+
+
+def _refuse_twins(levels: list[Level], keys: list[str], name: str, or_declare: str) -> None:
+    if twins := _first_twins(levels, keys):
+        raise DataError(
+            f"{name!r} has the levels {twins}, which differ only in stray spaces, encoding or "
+            f"type. Merge them with .str.strip() or .replace(). {or_declare}".rstrip()
         )
 
 

@@ -20,7 +20,7 @@ from bayesvs.data.reading import Reading, fingerprints, given_numbers
 from bayesvs.data.recipes import Recipe
 from bayesvs.data.response import check_exposure, check_weights, split_trials
 from bayesvs.data.storable import from_saved, to_saved
-from bayesvs.data.table import Table, as_vectors
+from bayesvs.data.table import Table, named_vectors
 from bayesvs.exceptions import DataError, quoted
 
 _FORMAT = 2
@@ -195,13 +195,13 @@ class TableEncoder:
         return new_table(new, self.columns_read, self.layout)
 
     def _add_groups(self, table: Table, absorb: Any) -> None:
-        vectors = as_vectors(absorb, "absorb")
+        vectors = named_vectors(absorb, "absorb")
         names = list(dict.fromkeys(name for recipe in self.groups for name in recipe.columns))
         if len(vectors) != len(names):
             raise DataError(
                 f"absorb has {len(vectors)} columns; the fit absorbed {quoted(names) or 'none'}."
             )
-        for name, vector in zip(names, vectors, strict=True):
+        for name, (_, vector) in zip(names, vectors, strict=True):
             table.add(name, vector, "absorb")
 
     def _is_left_out(self, table: Table) -> np.ndarray:
@@ -323,15 +323,17 @@ def _offsets(
     index = reading.table.index
     if given is not None and not recipes:
         raise DataError(f"The model was fitted without an {argument}, so it takes none here.")
-    if given is not None:
-        parts = [reading.checked(given_numbers(given, argument, reading.table), argument)]
-    elif any(recipe is None for recipe in recipes):
+    has_array = any(recipe is None for recipe in recipes)
+    if given is None and has_array:
         raise DataError(
             f"The fit's {argument} was an array, so new rows need theirs: pass {argument}=. A "
             f"column that is named at the fit, as in {argument}='name', is read from the new data."
         )
-    else:
-        parts = [np.asarray(reading.variable(recipe)) for recipe in filter(None, recipes)]
+    # What is given stands for the fit's array, or else for all that the fit read.
+    to_read = filter(None, recipes) if given is None or has_array else ()
+    parts = [np.asarray(reading.variable(recipe)) for recipe in to_read]
+    if given is not None:
+        parts.append(reading.checked(given_numbers(given, argument, reading.table), argument))
     if argument == "offset" or not parts:
         return parts
     [exposure] = parts

@@ -22,9 +22,16 @@ from bayesvs.data.specification import (
     variables_in,
     warn_of_saved_index,
 )
-from bayesvs.data.table import Table, as_array, as_table, as_vector, as_vectors, has_named_columns
+from bayesvs.data.table import (
+    Table,
+    as_array,
+    as_table,
+    as_vector,
+    has_named_columns,
+    named_vectors,
+)
 from bayesvs.data.variables import INTERCEPT, Variables
-from bayesvs.exceptions import DataError, FormulaError
+from bayesvs.exceptions import DataError, FormulaError, quoted
 from bayesvs.families import Family
 from bayesvs.formula.names import match_term
 from bayesvs.formula.syntax import Node, column_node
@@ -169,12 +176,17 @@ def _find_ones(table: Table, reserved: Collection[str]) -> int | None:
 def _add_response(endog: Any, table: Table, family: Family | None) -> tuple[str, list[Node]]:
     """Join the response to the table: one column, or a binomial's successes and failures."""
     is_grouped = family and family.is_binomial and np.shape(endog)[1:] == (2,)
-    vectors = as_vectors(endog, "endog") if is_grouped else [endog]
+    design = design_of(endog)
+    if design and any(info.type == "categorical" for info in design.factor_infos.values()):
+        raise DataError(
+            f"patsy coded the response as the columns {quoted(design.column_names)}. Pass the one "
+            "column that is the event."
+        )
+    if not is_grouped:
+        as_vector(endog, "endog")
     names: list[str] = []
-    for vector in vectors:
-        as_vector(vector, "endog")
-        name = vector.columns[0] if hasattr(vector, "columns") else getattr(vector, "name", None)
-        if not isinstance(name, str) or not name:
+    for name, vector in named_vectors(endog if is_grouped else [endog], "endog"):
+        if name is None:
             name = table.free_name(("successes", "failures")[len(names)] if is_grouped else "y")
         elif name in table.names:
             raise DataError(

@@ -13,7 +13,7 @@ from bayesvs.data.doubtful_factors import check_meant_as_factor, check_not_label
 from bayesvs.data.groups import Cells, Grouping
 from bayesvs.data.recipes import Recipe
 from bayesvs.data.rows import Rows, is_column
-from bayesvs.data.specification import Specification, variables_in
+from bayesvs.data.specification import Specification, labels_key, variables_in
 from bayesvs.data.variables import INTERCEPT
 from bayesvs.exceptions import DataError, quoted
 from bayesvs.formula.algebra import Product
@@ -60,6 +60,11 @@ class Predictors:
         }
         in_always = {v for term in self._always for v in term}
         self.values = [self._settled(node, v in in_always) for v, node in enumerate(self._nodes)]
+        factors = self._discrete(tuple(range(len(self._nodes))))
+        self._absorbed = [
+            {v for v in factors if labels_key(self._nodes[v]) in map(labels_key, effect)}
+            for effect in specification.auxiliaries.absorbed
+        ]
 
     def _numbered(self, terms: Sequence[Product]) -> list[tuple[int, ...]]:
         return [tuple(self._position[node.key] for node in term) for term in terms]
@@ -120,7 +125,7 @@ class Predictors:
         return self._code([*self._flat, *self._candidates])
 
     def _code(self, terms: list[tuple[int, ...]]) -> list[CodedTerm]:
-        coded = code_terms(terms, self.values, self._labels, self._booleans)
+        coded = code_terms(terms, self.values, self._labels, self._booleans, self._absorbed)
         return [
             CodedTerm(
                 self._name(term),
@@ -132,6 +137,8 @@ class Predictors:
         ]
 
     def _check_dummies(self, term: tuple[int, ...], most_gib: int, most_cells: float) -> None:
+        if any(set(term) <= effect for effect in self._absorbed):
+            return
         n_cells = self._n_cells(term)
         gib = 8 * n_cells * len(self._rows.index) / 2**30
         if n_cells >= _MANY_LEVELS and (gib > most_gib or n_cells > most_cells):

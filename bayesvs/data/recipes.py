@@ -106,6 +106,6 @@ def number_node(text: str, argument: str, table: Table) -> Node:
     """A column's name, or arithmetic such as ``1 / variance``."""
     if text in table:
         return column_node(text)
-    if not any(symbol in text for symbol in "+/*^(`"):
+    if not any(symbol in f" {text}" for symbol in (*"+/*^(`", " -")):
         raise DataError(f"{argument}: {table.describe_absence(text)}")
     return parse(text).ungrouped

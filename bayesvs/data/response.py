@@ -57,11 +57,9 @@ def split_trials(
 
 
 def _as_numbers(values: Values, name: str) -> np.ndarray:
-    if not isinstance(values, Factor):
-        return values
+    if not isinstance(values, Factor) or all(isinstance(level, bool) for level in values.levels):
+        return require_numbers(values, name, "the response")
     levels = values.used_levels()
-    if all(isinstance(level, bool) for level in values.levels):
-        return np.array(values.levels, float)[values.codes]
     is_text = values.origin == "text"
     if values.origin == "dates" or (is_text and any(map(is_number_text, levels))):
         return require_numbers(values, name, "the response")

@@ -14,6 +14,7 @@ from bayesvs.data.columns import (
     missing_rows,
     require_numbers,
 )
+from bayesvs.data.doubtful_factors import check_labels_differ, check_not_measurements
 from bayesvs.data.evaluation.expression import evaluate
 from bayesvs.data.evaluation.learned import Learned
 from bayesvs.data.groups import Grouping, singletons
@@ -78,6 +79,8 @@ class Rows:
         ]
         for node in auxiliaries.groups:
             self._read_group(node)
+        for node in variables_in(auxiliaries.absorbed):
+            check_not_measurements(self.groups[node.key], node.label, node.text)
         for node in variables_in([tuple(nodes)]):
             self._read(node)
         if specification.family and specification.family.is_binomial:
@@ -145,6 +148,7 @@ class Rows:
         labels = self._present[node.value] if is_column(node, self.table) else self._evaluate(node)
         if not isinstance(labels, Factor):
             labels = as_factor(labels, node.label, sort=False)
+        check_labels_differ(labels, node.label, f"To keep them apart, write C({node.text}).")
         self.groups[node.key] = labels
         self._drop_gaps(labels, node.label)
 

@@ -1,7 +1,7 @@
 """What to read from the data, as parsed expressions. Formulas and arrays both arrive at this."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.data.columns import as_numbers
+from bayesvs.data.evaluation.functions import FACTOR_MAKERS
 from bayesvs.data.evaluation.scope import check_names
 from bayesvs.data.recipes import number_node
 from bayesvs.data.roles import Roles
-from bayesvs.data.table import Column, Table, as_vectors
+from bayesvs.data.table import Column, Table, named_vectors
 from bayesvs.data.variables import INTERCEPT
 from bayesvs.exceptions import DataError, DataWarning, FormulaError, quoted, warn
 from bayesvs.families import Family
@@ -77,14 +78,19 @@ class Specification:
     @property
     def flat(self) -> list[Product]:
         """The terms that every model holds. The intercept is the product of no variables."""
-        absorbed = collect(self.auxiliaries.absorbed)
-        always = [term for term in self.always if not collect([term]).keys() & absorbed]
+        absorbed = [set(map(labels_key, term)) for term in self.auxiliaries.absorbed]
+        always = [term for term in self.always if set(map(labels_key, term)) not in absorbed]
         intercept: list[Product] = [()] * (self.intercept or bool(absorbed))
         return [*intercept, *always, *([self.treatment] if self.treatment else [])]
 
     @property
     def predictors(self) -> list[Node]:
         return variables_in([*self.candidates, *self.flat])
+
+
+def labels_key(node: Node) -> str:
+    """The same for ``firm`` and ``C(firm)``, which group the rows alike."""
+    return node.children[1].key if node.calls(*FACTOR_MAKERS) else node.key
 
 
 def variables_in(terms: Iterable[Product]) -> list[Node]:
@@ -105,8 +111,8 @@ def read_auxiliaries(roles: Roles, table: Table) -> Auxiliaries:
             return []
         if isinstance(given, str):
             return [number_node(given, argument, table)]
-        column = table.align(given, argument)
-        if (name := _own_column(column, table, is_group=False)) is None:
+        name = str(getattr(given, "name", None))
+        if not _is_column(table.align(given, argument), name, table, as_groups=False):
             table.add(name := table.free_name(argument), given, argument)
             arrays.add(column_node(name).key)
         return [column_node(name)]
@@ -150,57 +156,47 @@ def _expand(right_side: Node, argument: str, table: Table) -> Products:
 
 def _named_or_given(given: Any, argument: str, table: Table) -> list[Product]:
     """The terms of a role that takes text, arrays, a frame, or a list of names and arrays."""
-    if given is None:
-        return []
-    if not pd.api.types.is_list_like(given) and not hasattr(given, "shape"):
-        return list(read_terms(given, argument, table).values())
-    if isinstance(given, set | pd.Index) and len(given) != len(table):
-        given = sorted(given, key=str) if isinstance(given, set) else given.tolist()
-    is_list = isinstance(given, list | tuple) and len(given) != len(table)
-    if is_list and len(given) > 8 and not any(map(pd.api.types.is_list_like, given)):
-        # Labels for the wrong number of rows repeat themselves, and names do not.
-        is_list = len(set(given)) == len(given) and all(isinstance(item, str) for item in given)
-    items = given if is_list and not all(map(_is_number, given)) else [given] * bool(len(given))
+    items = [] if given is None else _items(given, len(table))
     products: list[Product] = []
     for item in items:
-        if isinstance(item, str):
+        if not pd.api.types.is_list_like(item):
             products.extend(read_terms(item, argument, table).values())
             continue
-        vectors = as_vectors(item, argument)
-        for vector in vectors:
-            is_alone = len(items) == len(vectors) == 1
-            default = argument.removesuffix("s") + ("" if is_alone else str(len(products) + 1))
-            products.append((_join(vector, default, argument, table),))
+        vectors = named_vectors(item, argument)
+        for name, vector in vectors:
+            column = table.align(vector, argument)
+            if not name or not _is_column(column, name, table, argument != "instruments"):
+                if not name or name in table:
+                    number = "" if len(items) == len(vectors) == 1 else len(products) + 1
+                    name = table.free_name(f"{argument.removesuffix('s')}{number}")
+                table.add(name, vector, argument)
+            products.append((column_node(name),))
+    if argument == "instruments" and given is not None and not products:
+        raise DataError("There are too few instruments: instruments= holds none.")
     return list(collect(products).values())
 
 
-def _is_number(item: Any) -> bool:
-    return isinstance(item, int | float | np.number)
+def _items(given: Any, n_rows: int) -> list[Any]:
+    """The members of a list of names or arrays. A vector of labels is one item."""
+    if isinstance(given, set | Iterator):
+        given = sorted(given, key=str) if isinstance(given, set) else list(given)
+    if not isinstance(given, list | tuple | np.ndarray | pd.Index) or len(given) == n_rows:
+        return [given]
+    # Labels for the wrong number of rows repeat themselves, and names do not.
+    if all(isinstance(item, str) for item in given) and len(set(given)) >= len(given) - 1:
+        return list(given)
+    is_list = isinstance(given, list | tuple) and any(hasattr(item, "shape") for item in given)
+    return list(given) if is_list else [given]
 
 
-def _join(vector: Column, default: str, argument: str, table: Table) -> Node:
-    """The column that a vector is, after adding it to the table if need be."""
-    column = table.align(vector, argument)
-    if (name := _own_column(column, table, is_group=argument != "instruments")) is None:
-        name = getattr(vector, "name", None)
-        if not isinstance(name, str) or not name or name in table:
-            name = table.free_name(default)
-        table.add(name, vector, argument)
-    return column_node(name)
-
-
-def _own_column(vector: Column, table: Table, is_group: bool) -> str | None:
-    """The name of a vector such as ``data["pop"]``, if it still is that column of the data."""
-    name = str(getattr(vector, "name", None))
+def _is_column(vector: Column, name: str, table: Table, as_groups: bool) -> bool:
+    """Whether a vector such as ``data["pop"]`` still is the data's column of its name."""
     if name not in table or table[name].ndim > 1:
-        return None
-    first, second = (
-        pd.factorize(column)[0] if is_group else as_numbers(column)
-        for column in (vector, table[name])
-    )
+        return False
+    first, second = (None if as_groups else as_numbers(v) for v in (vector, table[name]))
     if first is None or second is None:
-        return _own_column(vector, table, is_group=True)
-    return name if np.array_equal(first, second, equal_nan=True) else None
+        first, second = pd.factorize(vector)[0], pd.factorize(table[name])[0]
+    return np.array_equal(first, second, equal_nan=True)
 
 
 def one_treatment(names: Sequence[str]) -> None:
@@ -252,7 +248,7 @@ def check_roles(specification: Specification) -> None:
         raise DataError(
             "instruments need treatment=, which names the endogenous term that they stand in for."
         )
-    regressors: Mapping[Any, Product] = collect([*specification.flat, *specification.candidates])
+    regressors = collect([*specification.flat, *specification.candidates])
     if both := [t for key, t in collect(auxiliaries.instruments).items() if key in regressors]:
         raise DataError(
             f"The instrument {term_name(both[0])!r} is also a term of the model. An instrument "

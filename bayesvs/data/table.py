@@ -213,28 +213,35 @@ def as_vector(values: Any, argument: str) -> Column:
         return _from_polars(values)
     array = as_array(values, argument)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
-        given = f"shape {array.shape}" if array.ndim else f"a {type(values).__name__}"
+        given = f"shape {array.shape}" if array.ndim else f"one {type(values).__name__}"
         raise DataError(f"{argument} must have one value for each row, not {given}.")
     return array.reshape(-1)
 
 
-def as_vectors(values: Any, argument: str) -> list[Column]:
-    """The columns of a vector, a frame, a matrix, or a short list of vectors."""
+def named_vectors(values: Any, argument: str) -> list[tuple[str | None, Any]]:
+    """The name, if any, and the values of each column of a vector, a frame or a matrix.
+
+    Only a pandas object's columns come with an index, so the others stay matched by position.
+    """
     if isinstance(values, pd.MultiIndex):
-        return [pd.Series(values.get_level_values(i), values) for i in range(values.nlevels)]
+        values = values.to_frame()
     if has_named_columns(values):
         table = as_table(values, argument)
-        columns = map(table.at, range(len(table.names)))
-        if table.has_labelled_rows:
-            return list(columns)
-        return [pd.Series(c, name=name) for c, name in zip(columns, table.names, strict=True)]
+        columns = [table.at(position) for position in range(len(table.names))]
+        if not table.has_labelled_rows:
+            columns = [pd.Series(column).array for column in columns]
+        return list(zip(map(_as_name, table.labels), columns, strict=True))
     if isinstance(values, list | tuple):
         if 0 < len(values) <= 2 and all(map(pd.api.types.is_list_like, values)):
-            return [as_vector(vector, argument) for vector in values]
+            return [pair for vector in values for pair in named_vectors(vector, argument)]
         values = as_array(values, argument)
     if isinstance(values, np.ndarray) and values.ndim == 2:
-        return list(as_array(values, argument).T)
-    return [as_vector(values, argument)]
+        return [(None, column) for column in as_array(values, argument).T]
+    return [(_as_name(getattr(values, "name", None)), values)]
+
+
+def _as_name(label: Any) -> str | None:
+    return label if isinstance(label, str) and label else None
 
 
 def select_rows(table: Table, subset: Any) -> np.ndarray:

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.data.columns import as_factor, describe_rows
+from bayesvs.data.doubtful_factors import check_labels_differ
 from bayesvs.data.encoder import CodedRows, TableEncoder
 from bayesvs.data.groups import Grouping
-from bayesvs.data.table import Column, as_vectors, check_positional, match_labels
+from bayesvs.data.table import as_vector, check_positional, match_labels, named_vectors
 from bayesvs.exceptions import DataError
 from bayesvs.families import Family
 
@@ -127,11 +128,12 @@ class Variables:
             return (self._named_grouping(labels, argument),)
         if isinstance(labels, list | tuple) and 0 < len(labels) <= 2 < len(self.rows):
             return tuple(found for item in labels for found in self.groupings(item, argument))
-        return tuple(self._grouping(vector, argument) for vector in as_vectors(labels, argument))
+        vectors = named_vectors(labels, argument)
+        return tuple(self._grouping(name or argument, vector, argument) for name, vector in vectors)
 
     def _named_grouping(self, name: str, argument: str) -> Grouping:
         if name in self.index.names:
-            return self._grouping(pd.Series(self.index.get_level_values(name), self.index), name)
+            return self._grouping(name, self.index.to_frame()[name], argument)
         for grouping in (*self.clusters, *self.absorbed, *self.always_factors):
             if grouping.name in (name, f"C({name})"):
                 return grouping
@@ -140,10 +142,10 @@ class Variables:
             f"themselves, as in data[{name!r}]."
         )
 
-    def _grouping(self, vector: Column, argument: str) -> Grouping:
-        name = getattr(vector, "name", None)
-        name = name if isinstance(name, str) and name else argument
-        codes = as_factor(vector, name).codes[self._rows_among(vector, argument)]
+    def _grouping(self, name: str, vector: Any, argument: str) -> Grouping:
+        factor = as_factor(as_vector(vector, argument), name)[self._rows_among(vector, argument)]
+        check_labels_differ(factor, name, "")
+        codes = factor.codes
         if (gaps := codes < 0).any():
             raise DataError(
                 f"{argument} is missing in {describe_rows(self.index[gaps])}. Give every row in "
@@ -151,7 +153,7 @@ class Variables:
             )
         return Grouping.crossing(name, [codes])
 
-    def _rows_among(self, vector: Column, argument: str) -> np.ndarray:
+    def _rows_among(self, vector: Any, argument: str) -> np.ndarray:
         """Where the rows in use stand in a vector."""
         by_length = {len(self.rows): np.arange(len(self.rows)), self.n_given: self.rows}
         by_position = by_length.get(len(vector))

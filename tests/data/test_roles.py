@@ -2,6 +2,8 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import patsy
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -200,7 +202,9 @@ def test_labels_that_do_not_line_up(panel, labels, cause):
         ("y ~ x", {"cluster": "firm + year + z"}, "one or two"),
         ("y ~ x", {"cluster": "frim"}, "Did you mean 'firm'"),
         ("y ~ x | firm:year", {}, "use up the rows"),
-        ("y ~ x | firm:z", {}, "use up the rows"),
+        ("y ~ x | firm:z", {}, "'z' holds measurements"),
+        ("y ~ x", {"cluster": ["a", "a ", "b"] * 20}, "stray spaces"),
+        ("y ~ x", {"instruments": [], "treatment": "d"}, "too few instruments"),
         ("y ~ x", {"instruments": "z"}, "need treatment="),
         ("y ~ x", {"instruments": "z", "treatment": "C(year)"}, "too few instruments"),
         ("y ~ x + z", {"instruments": "z", "treatment": "d"}, "must be excluded"),
@@ -232,3 +236,32 @@ def test_gigabytes_of_dummies_point_to_absorb(n_levels):
     data = {"y": rows % 7, "x": rows % 11, "firm": rows % n_levels}
     with pytest.raises(DataError, match="pass absorb="):
         read_formula("y ~ x", data, always="C(firm)")
+
+
+@pytest.mark.parametrize(
+    "strip",
+    [pd.Index, pd.Categorical, lambda s: {"g": list(s)}, lambda s: pl.DataFrame({"g": list(s)})],
+)
+def test_labels_without_an_index_go_by_position(panel, strip):
+    data = panel.sample(frac=1, random_state=0)
+    variables = read_formula("y ~ x", data, cluster=strip(data["firm"]))
+    assert same_groups(variables.clusters[0], data["firm"])
+    assert same_groups(variables.groupings(strip(data["firm"]), "groups")[0], data["firm"])
+
+
+def test_what_is_absorbed_gets_no_dummies_under_any_spelling(panel):
+    formula = "y ~ C(firm) + I(d > 0) * factor(year) | firm + year"
+    variables = read_formula(formula, panel, always="C(year)")
+    assert [len(term.columns) for term in variables.flat_terms + variables.terms] == [1, 0, 1, 0, 4]
+    options = {"treatment": "d", "instruments": "I(z > 0):C(year)"}
+    assert len(read_formula("y ~ x | year", panel, **options).instrument_names) == 5
+
+
+def test_an_array_offset_adds_to_the_formulas(panel):
+    encoder = read_formula("y ~ x + offset(z)", panel, offset=np.ones(60)).encoder
+    assert encoder.rows(panel, offset=2).offset == pytest.approx(panel["z"] + 2)
+
+
+def test_patsys_two_columns_are_not_successes_and_failures(panel):
+    with pytest.raises(DataError, match="column that is the event"):
+        read_arrays(*patsy.dmatrices("I(y > 0) ~ x", panel), family=LOGIT)
