@@ -1,6 +1,6 @@
 """The driver that every sampler shares: several chains, run until the error is small."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -63,8 +63,17 @@ class Draws(NamedTuple):
     run: Run
 
 
-def run_chains(sampler: Sampler, stopping: Stopping, workers: Workers) -> Draws:
-    """Add a batch to every chain until the error is below the target, or the cap is reached."""
+def run_chains(
+    sampler: Sampler,
+    stopping: Stopping,
+    workers: Workers,
+    adapt: Callable[[np.ndarray], None] | None = None,
+) -> Draws:
+    """Add a batch to every chain until the error is below the target, or the cap is reached.
+
+    `adapt` is given the inclusion probabilities so far, after the first batch and whenever the
+    batches double in length. That is ever more seldom, so the averages keep their limit.
+    """
     seeds = np.random.SeedSequence(stopping.seed)
     states = [sampler.start(c, np.random.default_rng(s)) for c, s in enumerate(seeds.spawn(CHAINS))]
     n_terms, cap = sampler.space.n_terms, stopping.max_sweeps or MAX_SWEEPS
@@ -102,6 +111,9 @@ def run_chains(sampler: Sampler, stopping: Stopping, workers: Workers) -> Draws:
                 if mcse.max() < stopping.mcse or capped:
                     break
                 precision = (stopping.mcse / mcse.max()) ** 2
+            if adapt and (is_full or count == 1):
+                sums = np.mean([batch.sums[:n_terms] for c in batches for batch in c], axis=0)
+                adapt(sums / length)
             if is_full:
                 # Merging batches in pairs keeps memory flat, and lets the burn-in grow.
                 stride, length = 2 if length >= kept else 1, 2 * length

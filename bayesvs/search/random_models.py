@@ -18,7 +18,7 @@ def random_model(space: ModelSpace, size: int, rng: np.random.Generator) -> np.n
 
 def filled_model(space: ModelSpace, order: list[int], size: int) -> np.ndarray | None:
     """The terms that fit, up to the first possible size from `size` on. None if too few do."""
-    possible = np.flatnonzero(space.log_size[: space.max_terms + 1] > -np.inf)
+    possible = space.possible_sizes
     place = int(np.searchsorted(possible, max(size, len(space.smallest))))
     most = possible[min(place, len(possible) - 1)]
     terms = space.grow([*space.smallest, *space.with_parents_first(order)], most)

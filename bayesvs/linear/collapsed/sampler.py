@@ -3,24 +3,18 @@
 import numpy as np
 from scipy import special
 
-from bayesvs.compiled.simd import WIDTH, aligned, padded
+from bayesvs.compiled.simd import aligned, padded
+from bayesvs.linear.collapsed import schedule
+from bayesvs.linear.collapsed.basis import WORK, Columns
+from bayesvs.linear.collapsed.chain import OVERFLOW, TOO_GOOD, TOO_LARGE, Weights, new_chain
 from bayesvs.linear.collapsed.starts import (
     hinted_models,
     largest_models,
     random_regular_model,
     scouted_models,
 )
-from bayesvs.linear.collapsed.sweep_kernel import (
-    OVERFLOW,
-    TOO_GOOD,
-    TOO_LARGE,
-    WORK,
-    Chain,
-    CollapsedTarget,
-    sweep,
-)
+from bayesvs.linear.collapsed.sweep_kernel import Moves, Record, sweep
 from bayesvs.linear.evidence import MIN_Q, LinearEvidence
-from bayesvs.linear.evidence_lookup import EvidenceTable
 from bayesvs.linear.evidence_table import tabulate
 from bayesvs.search import bits
 from bayesvs.search.chains import (
@@ -32,7 +26,6 @@ from bayesvs.search.chains import (
     size_probabilities,
 )
 from bayesvs.search.posterior import Posterior, Sample
-from bayesvs.search.rules import Rules
 from bayesvs.search.space import ModelSpace
 from bayesvs.search.workers import Workers
 
@@ -40,8 +33,8 @@ _TABLE_ERROR = 1e-5
 _N_TOP = 1000
 _N_PEAKS = 8
 _CLIMB_SWEEPS = 8
-# The flips that jumps propose in an average sweep.
-_JUMP_FLIPS = 0.5
+# Inner products are kept for this many columns, or for more if they take no more room than the data.
+_MAX_GRAM_COLUMNS = 2500
 # No chain starts at a peak whose log weight is this far below the highest.
 _NEGLIGIBLE = 20.0
 
@@ -51,7 +44,7 @@ def sample_models(
 ) -> Posterior:
     sampler = CollapsedSampler(evidence, space)
     sampler.find_peaks(stopping.seed, workers)
-    draws = run_chains(sampler, stopping, workers)
+    draws = run_chains(sampler, stopping, workers, sampler.adapt)
     inclusion = np.clip(draws.means, 0.0, 1.0)
     weighted = calibrated(draws.models, draws.states, inclusion)
     firsts, which = bits.distinct(draws.models)
@@ -101,38 +94,16 @@ class CollapsedSampler:
 
     def __init__(self, evidence: LinearEvidence, space: ModelSpace) -> None:
         self.evidence, self.space = evidence, space
-        factor = evidence.unit_factor
+        self.columns = _columns(evidence)
+        self.moves = schedule.plain_moves(space)
+        size = evidence.design.factor.size
         # A rare excursion shows in the error only once it has happened, so cheap runs are longer.
-        self.first_batch = 256 if factor.size < 10_000 else 64 if factor.size < 100_000 else 16
-        self.n_climbs = 24 if factor.size < 100_000 else 4
-        self.peaks = np.empty((0, bits.n_words(space.n_terms)), dtype=np.int64)
-        steps = np.diff(np.flatnonzero(space.log_size[: space.max_terms + 1] > -np.inf))
-        rows, columns = factor.shape
-        wide = np.pad(factor, [(0, 0), (0, padded(columns) - columns)])
-        panels = aligned(wide.size // WIDTH, WIDTH)
-        panels[:] = wide.reshape(rows, -1, WIDTH).transpose(1, 0, 2).reshape(-1, WIDTH)
-        ridge = np.pad(evidence.unit_ridge[None] ** 2, [(0, 0), (0, wide.shape[1] - columns + 1)])
-        self.target = CollapsedTarget(
-            panels=panels,
-            n_rows=rows,
-            y=columns - 1,
-            q_start=padded(columns),
-            a_start=padded(columns) + padded(rows),
-            ridge=np.empty((1, 0)) if evidence.ridge is None else ridge,
-            along_y=factor[None, :, -1] @ wide,
-            log_factors=evidence.term_factors + space.log_odds,
-            min_pivots=evidence.min_pivots,
-            determinant_power=evidence.prior.uses_determinant / 2,
-            min_q=0.0,
-            order=np.array(space.with_parents_first(range(space.n_terms)), dtype=np.int64),
-            summit=np.empty(0, dtype=np.int64),
-            jumps=self.peaks,
-            jump_rates=np.empty(0),
-            gaps=np.unique(steps[steps > 1]).astype(np.int64),
-        )
+        self.first_batch = 512 if size < 10_000 else 128 if size < 100_000 else 32
+        self.n_climbs = 24 if size < 100_000 else 4
+        self.peaks = self.moves.jumps
         # The table grows when a chain runs off it: a wide design could need a huge one.
         self.max_k, self.min_q = 64, 1e-4
-        self.table: EvidenceTable | None = None
+        self._weights: Weights | None = None
 
     def ranked(self, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The distinct models that the prior allows, best first, and their log weights."""
@@ -146,9 +117,10 @@ class CollapsedSampler:
         design, space, rng = self.evidence.design, self.space, np.random.default_rng(seed)
 
         def climbed(starts: list[np.ndarray]) -> list[np.ndarray]:
-            self._cover(starts)
             tasks = [(model, _CLIMB_SWEEPS, _CLIMB_SWEEPS, rng.integers(2**63)) for model in starts]
-            return [segment.state for segment in self.advance(tasks, workers, greedy=True)]
+            moves = self.moves._replace(greedy=True, swap_rates=np.ones(1))
+            self._cover(starts)
+            return [segment.state for segment in self._run(moves, tasks, workers)]
 
         ends = climbed(
             [
@@ -162,13 +134,15 @@ class CollapsedSampler:
         peaks, heights = self.ranked(np.array(ends))
         apart = _far_apart(peaks, space.n_terms)
         peaks, heights = peaks[apart], heights[apart]
-        jumps = peaks[1:] ^ peaks[0]
-        # A low peak may be broad, so it keeps a share of the jumps.
-        shares = np.maximum(np.exp((heights[1:] - heights[0]) / 4), 0.1)
-        lengths = bits.totals(jumps, np.ones(space.n_terms))
-        rates = _JUMP_FLIPS * shares / max(shares.sum(), 1) / lengths
-        self.target = self.target._replace(summit=peaks[0].copy(), jumps=jumps, jump_rates=rates)
         self.peaks = peaks[heights >= heights[0] - _NEGLIGIBLE]
+        tasks = [(peak, 2, 2, rng.integers(2**63)) for peak in self.peaks]
+        self.at_peaks = np.max([s.sums for s in self._run(self.moves, tasks, workers)], axis=0) / 2
+        self.moves = schedule.with_jumps(self.moves, peaks, heights)
+        self.adapt(self.at_peaks)
+
+    def adapt(self, probs: np.ndarray) -> None:
+        probs = np.maximum(probs, self.at_peaks / 2)
+        self.moves = schedule.with_rates(self.moves, self.space, self.columns, probs)
 
     def start(self, chain: int, rng: np.random.Generator) -> np.ndarray:
         """Every other chain starts at a peak, and the rest at random."""
@@ -177,33 +151,57 @@ class CollapsedSampler:
         self._cover([model])
         return model
 
-    def advance(self, tasks: list[tuple], workers: Workers, greedy: bool = False) -> list[Segment]:
+    def advance(
+        self, tasks: list[tuple], workers: Workers, reversible: bool = False
+    ) -> list[Segment]:
+        """Run each ``(model, sweeps, keep_every, seed)``.
+
+        If `reversible`, the step from one kept draw to the next obeys detailed balance, so that it
+        can serve as a proposal for another posterior.
+        """
+        return self._run(self.moves._replace(reversible=reversible), tasks, workers)
+
+    def _run(self, moves: Moves, tasks: list[tuple], workers: Workers) -> list[Segment]:
         while True:
-            if self.table is None:
-                self.table = self._tabulate()
-            shared = self.target, self.space.rules, self.table, greedy
-            outcomes = list(workers.map(_advance, ((*shared, *task) for task in tasks)))
+            weights = self._weights = self._weights or self._tabulate()
+            outcomes = list(workers.map(_advance, ((weights, moves, *task) for task in tasks)))
             overflow = np.bitwise_or.reduce([0, *(flags for _, flags in outcomes)])
             if not overflow:
                 return [segment for segment, _ in outcomes]
             self.max_k *= 2 if overflow & TOO_LARGE else 1
             self.min_q **= 2 if overflow & TOO_GOOD else 1
-            self.table = None
+            self._weights = None
 
     def _cover(self, models: list[np.ndarray]) -> None:
         """See to it that these models are on the table."""
         if models:
             k, q, _ = self.evidence.statistics(np.array(models))
             if k.max() > self.max_k:
-                self.max_k, self.table = 2 * int(k.max()), None
+                self.max_k, self._weights = 2 * int(k.max()), None
             if q.min() < self.min_q:
-                self.min_q, self.table = q.min() / 100, None
+                self.min_q, self._weights = q.min() / 100, None
 
-    def _tabulate(self) -> EvidenceTable:
-        ks, lowest = self.space.column_counts, self.evidence.min_q
-        min_q = max(self.min_q, lowest, MIN_Q)
-        self.target = self.target._replace(min_q=min_q if min_q > lowest else 0.0)
-        return tabulate(self.evidence, ks[ks <= self.max_k], min_q, _TABLE_ERROR)
+    def _tabulate(self) -> Weights:
+        evidence, space = self.evidence, self.space
+        ks, min_q = space.column_counts, max(self.min_q, evidence.min_q, MIN_Q)
+        return Weights(
+            columns=self.columns,
+            rules=space.rules,
+            table=tabulate(evidence, ks[ks <= self.max_k], min_q, _TABLE_ERROR),
+            log_factors=evidence.term_factors + space.log_odds,
+            min_pivots=evidence.min_pivots,
+            determinant_power=evidence.prior.uses_determinant / 2,
+            min_q=min_q if min_q > evidence.min_q else 0.0,
+        )
+
+
+def _columns(evidence: LinearEvidence) -> Columns:
+    factor = evidence.unit_factor
+    rows, count = factor.shape
+    data = aligned(count, padded(rows))
+    data[:, :rows], data[:, rows:] = factor.T, 0.0
+    gram = data @ data.T if count <= max(rows, _MAX_GRAM_COLUMNS) else np.empty((0, 0))
+    return Columns(data, gram, data @ data[-1], np.append(evidence.unit_ridge**2, 0.0))
 
 
 def _far_apart(models: np.ndarray, n_terms: int) -> list[int]:
@@ -218,32 +216,17 @@ def _far_apart(models: np.ndarray, n_terms: int) -> list[int]:
 
 
 def _advance(
-    target: CollapsedTarget,
-    rules: Rules,
-    table: EvidenceTable,
-    greedy: bool,
+    weights: Weights,
+    moves: Moves,
     model: np.ndarray,
     sweeps: int,
     every: int,
     seed: np.random.SeedSequence | int,
 ) -> tuple[Segment, int]:
-    n_terms, widest = len(rules.fixed), np.diff(rules.starts).max()
-    chain = Chain(
-        model=model.copy(),
-        basis=aligned(len(table.scale) + 1, target.a_start + target.q_start),
-        active=np.empty(len(table.scale), dtype=np.int64),
-        residuals=aligned(2, target.q_start),
-        counts=np.zeros(4, dtype=np.int64),
-        scores=np.zeros(2),
-        along=np.empty(len(table.scale)),
-        block=np.empty((widest + 1, widest)),
-        odds=np.empty(n_terms),
-        before=np.empty_like(model),
-        proposal=np.empty_like(model),
-    )
-    sums, log_weights = np.zeros(n_terms), np.empty(sweeps // every)
-    models = np.empty((sweeps // every, len(model)), dtype=np.int64)
-    rng = np.random.default_rng(seed)
-    sweep(target, rules, table, chain, rng, sweeps, every, greedy, sums, models, log_weights)
-    segment = Segment(chain.model, sums, models, log_weights[:, None], float(chain.counts[WORK]))
+    chain, kept = new_chain(weights, model), sweeps // every
+    models = np.empty((kept, len(model)), dtype=np.int64)
+    record = Record(np.zeros(len(moves.order)), models, np.empty(kept))
+    sweep(weights, moves, chain, np.random.default_rng(seed), sweeps, record)
+    work = float(chain.basis.tallies[WORK])
+    segment = Segment(chain.model, record.sums, models, record.log_weights[:, None], work)
     return segment, int(chain.counts[OVERFLOW])

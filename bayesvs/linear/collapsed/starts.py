@@ -20,7 +20,7 @@ def random_regular_model(
     design: Regression, space: ModelSpace, rng: np.random.Generator
 ) -> np.ndarray:
     """A random model whose columns are linearly independent."""
-    most = min(space.max_terms, design.dof // 2, _LARGEST_RANDOM)
+    most = min(space.max_terms, int(design.dof) // 2, _LARGEST_RANDOM)
     for attempt in range(50):
         model = random_model(space, int(rng.integers((most >> attempt) + 1)), rng)
         if _is_regular(design, model):
@@ -44,7 +44,7 @@ def largest_models(
 def scouted_models(design: Regression, space: ModelSpace) -> np.ndarray:
     """The best fit of each size that a short search finds, whatever the model prior says."""
     found = best_subsets(design, space, range(space.n_terms), _SCOUTING_WORK)
-    return found.models[found.ks <= max(design.dof // 2, 1)]
+    return found.models[found.ks <= max(int(design.dof) // 2, 1)]
 
 
 def hinted_models(design: Regression, space: ModelSpace, base: np.ndarray) -> list[np.ndarray]:

@@ -1,0 +1,209 @@
+"""One chain's model: the posterior odds of a term given the rest, and how to flip it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesvs.compiled.jit import helper, inlined
+from bayesvs.compiled.linear_algebra import cholesky
+from bayesvs.linear.collapsed.basis import (
+    TRUSTED,
+    WORK,
+    Y_LOADINGS,
+    Basis,
+    Columns,
+    K,
+    clear,
+    dot,
+    new_basis,
+    pop,
+    project,
+    push,
+    remove,
+)
+from bayesvs.linear.evidence_lookup import EvidenceTable, log_marginal
+from bayesvs.search.rules import Rules, holds, may_add, may_drop, toggle
+
+# What a look-up, an exponential and a random number cost, in multiplications.
+_ODDS_WORK = 200
+
+
+class Weights(NamedTuple):
+    """All that decides a model's posterior weight."""
+
+    columns: Columns
+    rules: Rules
+    table: EvidenceTable
+    log_factors: np.ndarray  # by term, from both priors
+    min_pivots: np.ndarray
+    determinant_power: float
+    min_q: float  # a residual share below this is off the table
+
+
+class Chain(NamedTuple):
+    model: np.ndarray
+    basis: Basis
+    counts: np.ndarray
+    scores: np.ndarray
+    clocks: np.ndarray  # by term: the uniform number that decides its next flip
+    # Scratch space.
+    block: np.ndarray
+    odds: np.ndarray
+    before: np.ndarray
+    proposal: np.ndarray
+
+
+SIZE, OVERFLOW = range(2)  # in Chain.counts
+TOO_LARGE, TOO_GOOD = 1, 2  # the ways in which a model can be off the table
+MARGINAL, REST = range(2)  # in Chain.scores: log_marginal, and the rest of the log weight
+
+
+def new_chain(weights: Weights, model: np.ndarray) -> Chain:
+    """A chain at this model, once `rebuild` has fitted it."""
+    widest = np.diff(weights.rules.starts).max()
+    return Chain(
+        model=model.copy(),
+        basis=new_basis(weights.columns, len(weights.table.scale)),
+        counts=np.zeros(2, dtype=np.int64),
+        scores=np.zeros(2),
+        clocks=np.empty(len(weights.log_factors)),
+        block=np.empty((widest + 1, widest)),
+        odds=np.empty(len(weights.log_factors)),
+        before=np.empty_like(model),
+        proposal=np.empty_like(model),
+    )
+
+
+@inlined
+def log_weight(weights: Weights, chain: Chain) -> float:
+    return chain.scores[MARGINAL] + chain.scores[REST] + weights.rules.log_size[chain.counts[SIZE]]
+
+
+@helper
+def log_odds(weights: Weights, chain: Chain, term: int) -> float:
+    """The posterior log odds of the term being in, given the rest of the model."""
+    size, log_size = chain.counts[SIZE], weights.rules.log_size
+    if holds(chain.model, 0, term):
+        return _log_loss(weights, chain, term) + log_size[size] - log_size[size - 1]
+    gain = log_gain(weights, chain, term)
+    return gain + log_size[size + 1] - log_size[size] if gain > -np.inf else gain
+
+
+@helper
+def log_gain(weights: Weights, chain: Chain, term: int) -> float:
+    """What adding the term adds to the log weight, but for the prior on sizes; -inf if barred."""
+    rules, basis = weights.rules, chain.basis
+    k, rss, first = basis.tallies[K], basis.rss[0], rules.starts[term]
+    width = rules.starts[term + 1] - first
+    if not may_add(rules, chain.model, 0, term, chain.counts[SIZE], k):
+        return -np.inf
+    if k + width >= len(weights.table.scale):
+        chain.counts[OVERFLOW] |= TOO_LARGE
+        return -np.inf
+    pivot, along_y = project(weights.columns, basis, first)
+    q = rss - along_y**2 / pivot
+    if width == 1 and pivot > 0 and pivot * q > 10 * TRUSTED * rss:
+        log_det = np.log(pivot) if weights.determinant_power else 0.0
+    else:
+        q, log_det = _try_columns(weights.columns, basis, weights.min_pivots, first, width)
+        if log_det == -np.inf:
+            return -np.inf
+    if q < weights.min_q:
+        chain.counts[OVERFLOW] |= TOO_GOOD
+    basis.tallies[WORK] += _ODDS_WORK
+    gain = log_marginal(weights.table, k + width, q) - chain.scores[MARGINAL]
+    return gain + weights.log_factors[term] - weights.determinant_power * log_det
+
+
+@helper
+def _try_columns(
+    columns: Columns, basis: Basis, min_pivots: np.ndarray, first: int, width: int
+) -> tuple[float, float]:
+    """The RSS with these columns added, and the sum of their log pivots: -inf if singular."""
+    k, rss, log_det = basis.tallies[K], basis.rss[0], 0.0
+    for column in range(first, first + width):
+        pivot = push(columns, basis, column)
+        if not pivot > min_pivots[column]:
+            log_det = -np.inf
+            break
+        log_det += np.log(pivot)
+    q = basis.rss[0]
+    while basis.tallies[K] > k:
+        pop(basis)
+    basis.rss[0] = rss
+    return q, log_det
+
+
+@helper
+def _log_loss(weights: Weights, chain: Chain, term: int) -> float:
+    """The same for a term that is in; +inf if it may not leave.
+
+    With b and V its coefficients and their block of (X'X)^-1, the RSS grows by ``b'V^-1 b``.
+    """
+    if not may_drop(weights.rules, chain.model, term):
+        return np.inf
+    basis, first = chain.basis, weights.rules.starts[term]
+    k, width = basis.tallies[K], weights.rules.starts[term + 1] - first
+    if width == 1 and not weights.determinant_power:
+        row = basis.place[first]
+        b = dot(basis.root, row, basis.vectors, Y_LOADINGS, k)
+        change, log_det = b * b / dot(basis.root, row, basis.root, row, k), 0.0
+    else:
+        change, log_det = _wald(basis, chain.block, first, width)
+    basis.tallies[WORK] += _ODDS_WORK + width * width * k
+    loss = chain.scores[MARGINAL] - log_marginal(weights.table, k - width, basis.rss[0] + change)
+    return loss + weights.log_factors[term] + weights.determinant_power * log_det
+
+
+@helper
+def _wald(basis: Basis, block: np.ndarray, first: int, width: int) -> tuple[float, float]:
+    """``b'V^-1 b`` and ``log|V|``."""
+    k, root = basis.tallies[K], basis.root
+    for i in range(width):
+        row = basis.place[first + i]
+        block[width, i] = dot(root, row, basis.vectors, Y_LOADINGS, k)
+        for j in range(i + 1):
+            block[i, j] = dot(root, row, root, basis.place[first + j], k)
+    cholesky(block, width, width + 1, 1e-100)
+    change = log_det = 0.0
+    for i in range(width):
+        change += block[width, i] ** 2
+        log_det += 2.0 * np.log(block[i, i])
+    return change, log_det
+
+
+@helper
+def flip(weights: Weights, chain: Chain, term: int) -> None:
+    toggle(chain.model, 0, term)
+    smallest = _update(weights, chain, term)
+    # Removing a column that others nearly span cancels most digits of their rows.
+    if smallest < TRUSTED**1.5 and not holds(chain.model, 0, term):
+        rebuild(weights, chain)
+
+
+@helper
+def rebuild(weights: Weights, chain: Chain) -> None:
+    """Fit the model afresh, so that rounding errors do not pile up."""
+    clear(chain.basis)
+    chain.counts[SIZE] = 0
+    chain.scores[MARGINAL] = log_marginal(weights.table, chain.counts[SIZE], 1.0)
+    chain.scores[REST] = 0.0
+    for term in range(len(chain.odds)):
+        if holds(chain.model, 0, term):
+            _update(weights, chain, term)
+
+
+@helper
+def _update(weights: Weights, chain: Chain, term: int) -> float:
+    """Bring the fit in line with a term that has just come or gone. Returns its smallest pivot."""
+    basis, starts, smallest = chain.basis, weights.rules.starts, 1.0
+    sign = 1 if holds(chain.model, 0, term) else -1
+    for column in range(starts[term], starts[term + 1]):
+        pivot = push(weights.columns, basis, column) if sign > 0 else remove(basis, column)
+        smallest = min(smallest, pivot)
+        if weights.determinant_power:
+            chain.scores[REST] -= sign * weights.determinant_power * np.log(max(pivot, 1e-100))
+    chain.counts[SIZE] += sign
+    chain.scores[REST] += sign * weights.log_factors[term]
+    chain.scores[MARGINAL] = log_marginal(weights.table, basis.tallies[K], basis.rss[0])
+    return smallest
