@@ -81,7 +81,9 @@ def _maximum_likelihood(columns: ModelColumns, family: Family, options: dict[str
         pd.DataFrame(columns.fitted(), variables.index, columns.names),
         family.to_statsmodels(),
         offset=None if variables.offset is None else variables.offset.copy(),
-        var_weights=None if weights is None else weights / weights.mean(),
+        var_weights=None
+        if weights is None
+        else weights / np.average(weights, weights=variables.trials),
     )
     return model.fit(**{"scale": family.dispersion and float(family.dispersion)} | options)
 

@@ -14,6 +14,7 @@ import pandas as pd
 import patsy
 from statsmodels.base.data import PandasData
 
+from bayesvs.data.sources import Sources
 from bayesvs.data.variables import INTERCEPT, CodedRows
 from bayesvs.design.design import Design
 from bayesvs.design.within import response_of
@@ -90,14 +91,15 @@ class _Predictor:
     results: Any
     columns: ModelColumns
 
-    def predict(self, exog: Any = None, transform: bool = True, **options: Any) -> Any:
+    def predict(self, exog: Any = None, transform: bool = True, *more: Any, **options: Any) -> Any:
         """As statsmodels' ``predict``. Absorbed effects and the fit's offset are included."""
         results, columns, design = self.results, self.columns, self.columns.design
         if exog is None and design.variables.family is None:
             return np.array(results.fittedvalues)
         if exog is None or not transform or columns.are(exog):
-            return type(results).predict(results, exog, False, **options)
-        rows, options = self._rows(exog, **options)
+            return type(results).predict(results, exog, False, *more, **options)
+        # By position, statsmodels' GLM takes the exposure and then the offset.
+        rows, options = self._rows(exog, *more, **options)
         predicted = results.model.predict(results.params, columns.of(rows), **options)
         if design.variables.family is None and rows.offset is not None:
             predicted += rows.offset
@@ -128,7 +130,7 @@ class _Predictor:
         return prediction
 
     def _rows(
-        self, new: Any, offset: Any = None, exposure: Any = None, absorb: Any = None, **options: Any
+        self, new: Any, exposure: Any = None, offset: Any = None, absorb: Any = None, **options: Any
     ) -> tuple[CodedRows, dict[str, Any]]:
         """The coded rows, and the options that are left for statsmodels."""
         rows = self.columns.encode(new, offset=offset, exposure=exposure, absorb=absorb)
@@ -142,6 +144,13 @@ class _FormulaData(PandasData):
     def __init__(self, endog: Any, exog: pd.DataFrame, columns: ModelColumns) -> None:
         super().__init__(endog, exog)
         self._columns, self.variables = columns, columns.design.variables
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The data's own variables, at the rows in use."""
+        return Sources(self.variables).frame.assign(
+            **{self.variables.response: self.variables.endog}
+        )
 
     @property
     def design_info(self) -> patsy.DesignInfo:

@@ -146,3 +146,30 @@ def test_bad_axes_are_named():
         plots.prior_path(*some["prior_path"], ax=plt.subplots(2)[1])
     with pytest.raises(TypeError, match="ax must be"):
         plots.size(*some["size"], ax=plt.figure())
+
+
+def test_intervals_keep_their_order_and_mark_improbable_terms():
+    table = pd.DataFrame(
+        {"mean": [1.0, -2, 0.1], "inclusion_prob": [np.nan, 0.9, 0.2]}, ["t", "a", "b"]
+    ).eval("ci_lower = mean - 1\nci_upper = mean + 2")
+    ax = plots.intervals(table, "Coefficient").axes[0]
+    assert tick_names(ax) == ["t", "a", "b"]
+    assert [line[:, 0].tolist() for line in ax.collections[0].get_segments()[:2]] == [
+        [0, 3],
+        [-3, 0],
+    ]
+    assert [line.get_xdata().tolist() for line in ax.lines[1:]] == [[1, -2], [0.1]]
+    assert tick_names(ax.child_axes[0]) == ["always", "0.90", "0.20"]
+
+
+def test_calibration_weighs_rows_by_their_trials():
+    fitted, shares, trials = np.array([[0.2, 0.2, 0.8, 0.8], [0, 0.5, 1, 0.5], [30, 10, 10, 30]])
+    points = plots.calibration(fitted, shares, trials).axes[0].lines[0]
+    np.testing.assert_allclose(points.get_xydata(), [[0.2, 0.125], [0.8, 0.625]])
+
+
+def test_of_many_residuals_the_extremes_are_drawn():
+    fitted, residuals = np.random.default_rng(0).normal(size=(2, 20_000))
+    drawn = plots.residuals(fitted, residuals, "Residual").axes[0].lines[0].get_ydata()
+    assert len(drawn) < 5200
+    assert (drawn.min(), drawn.max()) == (residuals.min(), residuals.max())

@@ -54,7 +54,8 @@ def test_it_predicts_by_name(pair):
     frame = refit.get_prediction(new).summary_frame()
     assert_allclose(frame, ols.get_prediction(new).summary_frame())
     assert frame.index.equals(new.index)
-    assert_allclose(refit.predict(refit.model.exog), refit.fittedvalues)
+    for rows in refit.model.exog, refit.model.data.frame:
+        assert_allclose(refit.predict(rows), refit.fittedvalues)
 
 
 def test_a_row_with_a_gap_gets_no_prediction_whatever_its_label(pair):
