@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesvs.data.variables import CodedRows, Variables
+from bayesvs.design.dependence import triangular_inverse
 from bayesvs.design.reduction import Reduction, merged_factor
 from bayesvs.design.regression import Regression
 from bayesvs.design.whitening import for_products
@@ -142,7 +143,8 @@ class Design(Regression):
         if effects is not None:
             self._require_estimable(rows)
             effects.remove(centred[:, 1:], rows.levels)
-        points = self._points(centred[:, self.flat.columns], centred[:, self.variables.n_flat : -1])
+        slopes = centred[:, self.variables.n_flat : -1] @ self._transform
+        points = self._points(centred[:, self.flat.columns], slopes)
         if absorber is not None and variance:
             points.flat[:, 0] = np.sqrt(absorber.variance(rows.levels)) * centred[:, 0]
         return points._replace(base=points.base - centred[:, -1])
@@ -158,7 +160,10 @@ class Design(Regression):
         # The intercept is the regression function at zero; a slope is a difference.
         intercepts = weights[:, 0] * self.variables.has_intercept
         centred = weights - np.outer(intercepts, self.flat.centre[:-1])
-        points = self._points(centred[:, self.flat.columns], centred[:, self.variables.n_flat :])
+        candidates = centred[:, self.variables.n_flat :]
+        (used,) = np.nonzero(candidates.any(axis=0))
+        slopes = candidates[:, used] @ self._transform[used]
+        points = self._points(centred[:, self.flat.columns], slopes)
         return points._replace(base=points.base + intercepts * self.flat.centre[-1])
 
     def _require_estimable(self, rows: CodedRows) -> None:
@@ -173,9 +178,9 @@ class Design(Regression):
                 "such rows."
             )
 
-    def _points(self, flat: np.ndarray, candidates: np.ndarray) -> LinearFunctions:
+    def _points(self, flat: np.ndarray, slopes: np.ndarray) -> LinearFunctions:
+        """From the centred flat columns, and the whitened candidates before their projection."""
         flat = flat @ self._flat_inverse
-        slopes = candidates @ self._transform
         slopes -= flat @ self.flat.loadings[:, :-1]
         return LinearFunctions(flat @ self.flat.loadings[:, -1], flat, slopes)
 
@@ -185,4 +190,4 @@ class Design(Regression):
 
     @cached_property
     def _flat_inverse(self) -> np.ndarray:
-        return np.linalg.inv(self.flat.factor)
+        return triangular_inverse(self.flat.factor)

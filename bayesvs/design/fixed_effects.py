@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesvs.data.groups import singletons
 from bayesvs.data.variables import INTERCEPT, Term, Variables
+from bayesvs.exceptions import DataError, quoted
 
 
 def absorbing_always(variables: Variables, names: Collection[str]) -> Variables:
@@ -33,14 +35,12 @@ def absorbing_always(variables: Variables, names: Collection[str]) -> Variables:
 
 def take_without_singletons(variables: Variables, positions: np.ndarray) -> Variables:
     """The rows at these positions, less those that are then alone in an absorbed level."""
-    kept = positions
-    while True:
-        before = len(kept)
-        for factor in variables.absorbed:
-            codes = factor.codes[kept]
-            kept = kept[np.bincount(codes)[codes] > 1]
-        if len(kept) == before:
-            break
+    kept = np.delete(positions, singletons([f.codes[positions] for f in variables.absorbed]))
+    if not len(kept):
+        raise DataError(
+            f"Every row is alone in a level of {quoted(f.name for f in variables.absorbed)}, so "
+            "their effects use up the rows. Each level needs two rows to tell anything."
+        )
     if np.array_equal(kept, np.arange(len(variables.endog))):
         return variables
     dropped = variables.n_singletons + len(positions) - len(kept)

@@ -1,6 +1,5 @@
 """Conjugate gradients for the equations of many levels, such as those of firms given workers."""
 
-from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 
@@ -86,15 +85,19 @@ class IterativeSolver:
         table = sparse.csr_array(sparse.diags(equations.totals) @ equations.shares)
         return [ApproximateCholesky(table[:, a:b]) for a, b in pairwise(equations.starts)]
 
+    def _multiply(self, effects: np.ndarray) -> np.ndarray:
+        if self._matrix is not None:
+            return self._matrix @ effects
+        gram, shares, totals = self._equations.gram, self._equations.shares, self._equations.totals
+        return gram @ effects - shares.T @ (totals[:, None] * (shares @ effects))
+
     @cached_property
-    def _multiply(self) -> Callable[[np.ndarray], np.ndarray]:
-        """By ``S`` itself, if a sample of its rows shows it to be small; or else by its parts."""
-        equations = self._equations
-        gram, shares, totals = equations.gram, equations.shares, equations.totals[:, None]
+    def _matrix(self) -> sparse.csr_array | None:
+        """``S`` itself, if a sample of its rows shows it to be smaller than its parts."""
+        shares = self._equations.shares
         is_cheap = np.square(np.diff(shares.indptr), dtype=float).sum() < 100 * shares.nnz
-        if is_cheap and (shares[:, 15::31].T.tocsr() @ shares).nnz * 31 < shares.nnz:
-            return equations.sparse_matrix().dot
-        return lambda effects: gram @ effects - shares.T @ (totals * (shares @ effects))
+        is_small = is_cheap and (shares[:, 15::31].T.tocsr() @ shares).nnz * 31 < shares.nnz
+        return self._equations.sparse_matrix() if is_small else None
 
 
 def _count_components(first: Grouping, second: Grouping) -> int:

@@ -61,6 +61,8 @@ def test_a_fold_may_make_singletons():
     model = BayesVarSel.from_formula("y ~ a + b | firm", data)
     scores = model.cross_validate(folds=[(rows[2:], rows[:2])], cov_type="HC1")
     assert_allclose(scores, model.cross_validate(folds=[(rows[3:], rows[:2])], cov_type="HC1"))
+    with pytest.raises(DataError, match="folds held out: Every row is alone in a level of 'firm'"):
+        model.cross_validate(folds=[(rows[::3], rows[1::3])])
 
 
 @pytest.mark.parametrize(("family", "loss"), [("logit", "brier"), ("poisson", "rmse")])
