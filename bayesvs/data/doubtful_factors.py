@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 
 from bayesvs.data.columns import (
     HOW_TO_CONVERT,
@@ -70,8 +71,7 @@ def check_meant_as_factor(factor: Factor, name: str, typed: str) -> None:
             f"{name!r} has {len(texts):,} levels in {len(factor):,} rows, like an identifier. "
             f"Leave it out, as in 'y ~ . - {typed}'. {or_declare}"
         )
-    if factor.origin == "text":
-        _check_spelling(factor.levels, texts, name, or_declare)
+    check_spelling(factor, name, or_declare)
 
 
 def check_not_labelled_number(factor: Factor, name: str, typed: str) -> None:
@@ -85,13 +85,23 @@ def check_not_labelled_number(factor: Factor, name: str, typed: str) -> None:
         )
 
 
-def check_labels_differ(factor: Factor, name: str, or_declare: str) -> None:
-    """Refuse groups that "a" beside "a ", or 1 beside "1", would split in two."""
+def check_spelling(factor: Factor, name: str, or_declare: str = "") -> None:
+    """Look for text that splits one level in two, as "a" beside "a ", or 1 beside "1", does."""
     if factor.origin != "text" or str not in set(map(type, factor.levels)):
         return
-    if len({str(level).strip() for level in factor.levels}) < len(factor.levels):
-        levels = factor.used_levels()
-        _refuse_twins(levels, [str(level).strip() for level in levels], name, or_declare)
+    levels = factor.used_levels()
+    texts = [_as_seen(str(level)) for level in levels]
+    if twins := _first_twins(levels, texts):
+        raise DataError(
+            f"{name!r} has the levels {twins}, which differ only in stray spaces, encoding or "
+            f"type. Merge them with .str.strip() or .replace(). {or_declare}".rstrip()
+        )
+    if twins := _first_twins(levels, [text.lower().rstrip(".") for text in texts]):
+        warn(
+            f"{name!r} has the levels {twins}, which differ only in case or a full stop and are "
+            f"kept apart. Merge them with .str.lower() or .replace(). {or_declare}".rstrip(),
+            DataWarning,
+        )
 
 
 def check_not_measurements(factor: Factor, name: str, typed: str) -> None:
@@ -114,30 +124,14 @@ def _are_bins(texts: list[str]) -> bool:
     return has_few and bool(others) and all(map(_BIN.fullmatch, others))
 
 
-def _check_spelling(levels: list[Level], texts: list[str], name: str, or_declare: str) -> None:
-    seen = [unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split() for text in texts]
-    texts = [" ".join(words) for words in seen]
-    _refuse_twins(levels, texts, name, or_declare)
-    if twins := _first_twins(levels, [text.lower().rstrip(".") for text in texts]):
-        warn(
-            f"{name!r} has the levels {twins}, which differ only in case or a full stop and "
-            f"are kept apart. Merge them with .str.lower() or .replace(). {or_declare}",
-            DataWarning,
-        )
-
-
-def _refuse_twins(levels: list[Level], keys: list[str], name: str, or_declare: str) -> None:
-    if twins := _first_twins(levels, keys):
-        raise DataError(
-            f"{name!r} has the levels {twins}, which differ only in stray spaces, encoding or "
-            f"type. Merge them with .str.strip() or .replace(). {or_declare}".rstrip()
-        )
+def _as_seen(text: str) -> str:
+    if text.isascii() and text.isalnum():
+        return text
+    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split())
 
 
 def _first_twins(levels: list[Level], keys: list[str]) -> str:
-    seen: dict[str, Level] = {}
-    for level, key in zip(levels, keys, strict=True):
-        if key in seen:
-            return f"{seen[key]!r} and {level!r}"
-        seen[key] = level
-    return ""
+    if len(set(keys)) == len(keys):
+        return ""
+    second = int(pd.Index(keys, dtype=object).duplicated().argmax())
+    return f"{levels[keys.index(keys[second])]!r} and {levels[second]!r}"

@@ -14,7 +14,7 @@ from bayesvs.data.columns import (
     missing_rows,
     require_numbers,
 )
-from bayesvs.data.doubtful_factors import check_labels_differ, check_not_measurements
+from bayesvs.data.doubtful_factors import check_not_measurements, check_spelling
 from bayesvs.data.evaluation.expression import evaluate
 from bayesvs.data.evaluation.learned import Learned
 from bayesvs.data.groups import Grouping, singletons
@@ -148,7 +148,7 @@ class Rows:
         labels = self._present[node.value] if is_column(node, self.table) else self._evaluate(node)
         if not isinstance(labels, Factor):
             labels = as_factor(labels, node.label, sort=False)
-        check_labels_differ(labels, node.label, f"To keep them apart, write C({node.text}).")
+        check_spelling(labels, node.label, f"To keep them apart, write C({node.text}).")
         self.groups[node.key] = labels
         self._drop_gaps(labels, node.label)
 

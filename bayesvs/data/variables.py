@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.data.columns import as_factor, describe_rows
-from bayesvs.data.doubtful_factors import check_labels_differ
+from bayesvs.data.doubtful_factors import check_spelling
 from bayesvs.data.encoder import CodedRows, TableEncoder
 from bayesvs.data.groups import Grouping
 from bayesvs.data.table import as_vector, check_positional, match_labels, named_vectors
@@ -144,7 +144,7 @@ class Variables:
 
     def _grouping(self, name: str, vector: Any, argument: str) -> Grouping:
         factor = as_factor(as_vector(vector, argument), name)[self._rows_among(vector, argument)]
-        check_labels_differ(factor, name, "")
+        check_spelling(factor, name)
         codes = factor.codes
         if (gaps := codes < 0).any():
             raise DataError(
