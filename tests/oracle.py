@@ -120,7 +120,7 @@ def fits(model, spare_dof=2, max_size=None):
     return table
 
 
-def log_model_prior(model_prior, terms, all_terms):
+def log_model_prior(model_prior, terms, all_terms, dof):
     size, count = len(terms), len(all_terms)
     match model_prior:
         case None | priors.Uniform():
@@ -131,6 +131,9 @@ def log_model_prior(model_prior, terms, all_terms):
         case priors.BetaBinomial(a=a, b=b, mean_size=mean):
             b = b if mean is None else (count - mean) / mean
             return special.betaln(a + size, b + count - size)
+        case priors.Parsimonious():
+            w = min(0.5, dof / (count * np.log(count))) if count > 1 else 0.5
+            return sum(np.log(min((j + 1) / (count - j), w / (1 - w))) for j in range(size))
         case priors.BySize(probs=probs):
             return special.xlogy(1, probs[size] / math.comb(count, size))
     return model_prior(terms)
@@ -270,7 +273,7 @@ def solve(model, prior, model_prior=None, max_size=None):
     weighted = {
         terms: weight
         for terms in data.allowed(spare_dof(prior), max_size)
-        if (weight := log_model_prior(model_prior, terms, data.terms)) > -np.inf
+        if (weight := log_model_prior(model_prior, terms, data.terms, data.m)) > -np.inf
     }
     models, log_priors = list(weighted), np.array(list(weighted.values()))
     if prior == priors.EmpiricalBayes("global"):

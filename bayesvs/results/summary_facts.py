@@ -130,7 +130,7 @@ def _facts(fit: Solution) -> dict[str, str]:
         "Rows dropped": f"{design.variables.n_dropped:,}",
     }
     if design.variables.absorbed:
-        facts["Singletons dropped"] = f"{design.variables.n_singletons:,}"
+        facts["Singletons"] = f"{design.variables.n_singletons:,}"
     facts["Candidate terms"] = f"{len(design.terms):,}"
     unit = ""
     if design.variables.weights is not None:
@@ -146,7 +146,7 @@ def _facts(fit: Solution) -> dict[str, str]:
     if problem.first_stage_f is not None:
         facts["First-stage F"] = f"{problem.first_stage_f:.2f}"
     if problem.effective_clusters is not None:
-        facts["Effective clusters"] = f"{problem.effective_clusters:.1f}"
+        facts["Eff. clusters"] = f"{problem.effective_clusters:.1f}"
     if fit.posterior.screening_error is not None:
         facts["Max. error"] = f"{fit.posterior.mcse.max():.1e}"
     if run is not None:
@@ -195,8 +195,9 @@ def _diagnostics(fit: Solution) -> tuple[dict[str, str], list[str]]:
         )
     if found.is_serial:
         notes.append(
-            "Durbin-Watson finds that neighbouring rows have correlated errors. Use cluster= if "
-            'the rows come in groups, or fit(cov_type="HAC") for a time series.'
+            "Durbin-Watson finds that neighbouring rows have correlated errors. Unless they are "
+            "merely sorted by the response, use cluster= if they come in groups, or "
+            'fit(cov_type="HAC") for a time series.'
         )
     return facts, notes
 

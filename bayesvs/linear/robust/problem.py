@@ -23,6 +23,7 @@ from bayesvs.search.workers import Workers
 
 #: Up to this many models, means and sds are sums over all of them.
 MAX_EXACT_MODELS = 4096
+_SUMMING_WORK = 4e10
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -103,7 +104,7 @@ class RobustProblem(LinearProblem):
     ) -> Posterior:
         """The engines' moments are those of efficient GMM, which covers less: they are replaced."""
         count = self.count[0]
-        is_few = count <= MAX_EXACT_MODELS and n_top is None
+        is_few = count <= self._most_summed(self.design.n_columns) and n_top is None
         posterior = super().solve(method, stopping, workers, count if is_few else n_top, joint)
         if is_few and posterior.is_exact:
             # Far below any weight that could matter, and above 0.
@@ -117,7 +118,7 @@ class RobustProblem(LinearProblem):
     def _covering(self, posterior: Posterior) -> Sample:
         """A sample that holds every possible term as often as its inclusion probability says."""
         sample, wanted = posterior.sample, posterior.inclusion
-        sample = sample.thinned(self._affordable(sample, MAX_EXACT_MODELS))
+        sample = sample.thinned(self._most_summed(wanted @ self.design.widths))
         is_rare = np.bincount(bits.members(sample.models)[1], minlength=len(wanted)) == 0
         best, space = bits.terms_of(posterior.top_models[:1])[0].tolist(), self.space
         rare = np.flatnonzero(is_rare & (wanted > 0))
@@ -135,6 +136,10 @@ class RobustProblem(LinearProblem):
             if held and rest:
                 weights[holders] *= wanted[term] / (1 - wanted[term]) * rest / held
         return Sample.of(models, weights)
+
+    def _most_summed(self, k: float) -> int:
+        """Each model takes its own QR decomposition, so with hundreds of columns fewer are."""
+        return int(np.clip(_SUMMING_WORK / (k + len(self.estimate.cov)) ** 3, 32, MAX_EXACT_MODELS))
 
     def _affordable(self, sample: Sample, components: int) -> int:
         k = (

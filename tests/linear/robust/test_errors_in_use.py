@@ -207,7 +207,7 @@ def test_a_treatment_in_one_cluster_is_warned_of():
     data = DATA.assign(t=1.0 * (DATA.firm == 0) * (DATA.year > 5))
     with pytest.warns(DataWarning, match="rests on about 1.1 clusters"):
         results = formula("y ~ a + b | firm + year", data, treatment="t").fit()
-    assert "Effective clusters: 1.1" in text_of(results)
+    assert "Eff. clusters: 1.1" in text_of(results)
 
 
 def test_independent_errors_are_checked_as_statsmodels_would():
