@@ -35,7 +35,15 @@ def warn(message: str, category: type[Warning]) -> None:
 def did_you_mean(name: object, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that suggests the nearest known name; or nothing."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.4)
+    typed = str(name).lower()
+    # A weak likeness misleads, unless it comes from swapped letters or a shortened name.
+    nearest = [
+        candidate
+        for candidate in difflib.get_close_matches(typed, by_lower_case, n=10, cutoff=0.4)
+        if difflib.SequenceMatcher(None, candidate, typed).ratio() >= 0.75
+        or sorted(candidate) == sorted(typed)
+        or (len(typed) > 2 and candidate.startswith(typed))
+    ]
     return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
 
 

@@ -8,7 +8,7 @@ import patsy
 
 from bayesvs.data.assemble import assemble
 from bayesvs.data.evaluation.functions import FACTOR_MAKERS
-from bayesvs.data.evaluation.scope import adopt_vectors, check_names, columns_used
+from bayesvs.data.evaluation.scope import check_names, columns_used
 from bayesvs.data.roles import Roles
 from bayesvs.data.specification import (
     Specification,
@@ -87,7 +87,7 @@ def read_formula(
         auxiliaries.absorbed = list(collect(both).values())
 
     offsets = [node for node in _parts(right_side) if node.calls("offset")]
-    used = (columns_used(node, table) for node in (response, *offsets, *auxiliaries.nodes))
+    used = (columns_used(node, table, scope) for node in (response, *offsets, *auxiliaries.nodes))
     reserved = {*itertools.chain(*used), *_columns_spoken_for(fixed, treated, table)}
     has_dot = any(node.kind == "dot" for node in _parts(right_side))
     others = [name for name in table.names if name not in reserved] if has_dot else []
@@ -109,7 +109,6 @@ def read_formula(
         is_formula=True,
         heredity=heredity,
     )
-    adopt_vectors([response, *specification.predictors, *auxiliaries.nodes], table, scope)
     for node in expansion.removed:
         check_names(node, table, scope)
     return assemble(specification, table, scope, subset=subset)

@@ -10,9 +10,8 @@ import pandas as pd
 from bayesvs.data.columns import Factor, Level, Values, as_factor, as_values, require_numbers
 from bayesvs.data.evaluation.expression import evaluate
 from bayesvs.data.evaluation.learned import Learned
-from bayesvs.data.evaluation.scope import columns_used
 from bayesvs.data.table import Table
-from bayesvs.exceptions import DataError, DataWarning, FormulaError, warn
+from bayesvs.exceptions import DataError, FormulaError
 from bayesvs.formula.syntax import Node, column_node, parse, unquote
 
 
@@ -43,7 +42,7 @@ class Recipe(NamedTuple):
         width = 1 if isinstance(values, Factor) else math.prod(values.shape[1:])
         if node.kind in ("name", "column") and node.value in table:
             return cls(node.value, [node.value], None, levels, width)
-        return cls(node.text, columns_used(node, table), learned, levels, width)
+        return cls(node.text, learned.columns, learned, levels, width)
 
     @property
     def label(self) -> str:
@@ -87,12 +86,6 @@ class Recipe(NamedTuple):
 
     def _compute(self, table: Table, learned: Learned, required: np.ndarray | None) -> Values:
         columns = [table[name] for name in self.columns]
-        if learned.spans_rows:
-            warn(
-                f"{self.label!r} depends on other rows, and is computed from the new rows alone. "
-                "Check that this is meant: center, scale, poly and mean reuse the fitted rows.",
-                DataWarning,
-            )
         try:
             return evaluate(parse(self.text), table, learned, in_use=required)
         except (DataError, FormulaError):

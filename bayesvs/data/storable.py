@@ -8,6 +8,7 @@ import datetime
 import importlib
 import math
 import sys
+from collections.abc import KeysView, ValuesView
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -45,6 +46,8 @@ def simplified(value: Any) -> Any:
     """A constant in a built-in type, where it has one: ``g.unique()`` is as good as a list."""
     if isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
         return value.tolist()
+    if isinstance(value, KeysView | ValuesView):
+        return list(value)
     return float(value) if isinstance(value, Decimal | Fraction) else value
 
 
@@ -52,12 +55,14 @@ def is_data(value: Any) -> bool:
     """Whether a value is made of numbers, text and dates only."""
     if isinstance(value, dict):
         return is_data(list(value.items()))
+    if isinstance(value, pd.Series):
+        return is_data(value.index.tolist()) and is_data(value.tolist())
     if isinstance(value, np.ndarray):
         return value.dtype.kind in "fiub" or is_data(value.tolist())
     if isinstance(value, list | tuple | set):
         return all(map(is_data, value))
-    scalars = (str, int, float, np.integer, np.floating, np.bool_, range, datetime.date)
-    return value is None or isinstance(value, scalars)
+    scalars = (str, int, float, np.integer, np.floating, np.bool_, range)
+    return value is None or isinstance(value, (*scalars, datetime.date, datetime.timedelta))
 
 
 def to_saved(value: Any) -> Any:
@@ -78,6 +83,10 @@ def to_saved(value: Any) -> Any:
         return {"dict": [[to_saved(key), to_saved(item)] for key, item in value.items()]}
     if isinstance(value, datetime.date):
         return {"date": value.isoformat()}
+    if isinstance(value, datetime.timedelta):
+        return {"duration": pd.Timedelta(value).value}
+    if isinstance(value, pd.Series):
+        return {"series": to_saved([value.index.tolist(), value.tolist()])}
     for tag, kind in _COLLECTIONS.items():
         if isinstance(value, kind):
             return {tag: [to_saved(item) for item in value]}  # type: ignore[attr-defined]
@@ -97,6 +106,8 @@ def from_saved(saved: Any) -> Any:
         "float": float,
         "dict": dict,
         "date": pd.Timestamp,
+        "duration": pd.Timedelta,
+        "series": lambda pair: pd.Series(pair[1], pd.Index(pair[0])),
         "range": lambda bounds: range(*bounds),
         "reference": lambda path: Reference(*path),
     }
@@ -111,6 +122,3 @@ def _find(value: Any) -> Reference:
         if library in sys.modules and vars(sys.modules[library]).get(str(name)) is value:
             return Reference(library, name)
     return Reference()
-
-
-to_plain, from_plain = to_saved, from_saved

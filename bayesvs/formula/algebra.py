@@ -176,13 +176,13 @@ def _check_variable(node: Node) -> None:
             "'y ~ x | group', without brackets; for a logical 'or' write I(a | b)."
         )
     # R reads a + x > 0 as (a + x) > 0, and patsy as a + (x > 0).
-    if node.kind in ("binary", "unary") and any(
+    if node.kind in ("binary", "unary", "conditional") and any(
         side.kind == "sum" or (side.kind == "binary" and side.value in _TERM_OPERATORS)
         for side in node.children
     ):
         raise FormulaError(
-            f"It is unclear what {node.value!r} applies to in {node.label!r}. Put that part "
-            "inside I(), as in 'a + I(x > 0)'."
+            f"It is unclear what {node.value or 'if'!r} applies to in {node.label!r}. Put that "
+            "part inside I(), as in 'a + I(x > 0)'."
         )
 
 

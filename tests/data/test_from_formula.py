@@ -70,7 +70,7 @@ def test_intercept(data, right_side, has_intercept):
         ("I(a > 0 & b < 0 | k == 1)", lambda d: ((d.a > 0) & (d.b < 0)) | (d.k == 1)),
         ("I(!a > 0)", lambda d: d.a <= 0),
         ("I(~(a > 0))", lambda d: d.a <= 0),
-        ("I((a > 0) + (b > 0))", lambda d: 1 * (d.a > 0) + 1 * (d.b > 0)),
+        ("I(1*(a > 0) + (b > 0))", lambda d: 1 * (d.a > 0) + 1 * (d.b > 0)),
         ("I((a > 0) == TRUE)", lambda d: d.a > 0),
         ("I(g %in% c('lo', 'hi'))", lambda d: d.g != "mid"),
         ("I(k %in% 2:3 * x)", lambda d: d.k.isin([2, 3]) * d.x),

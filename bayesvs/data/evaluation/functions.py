@@ -1,20 +1,25 @@
 """The functions and constants that every formula knows."""
 
+import builtins
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import patsy
 
-from bayesvs.arguments import MAX_COLUMNS
-from bayesvs.data.columns import Factor, as_factor, as_level, as_numbers
-from bayesvs.data.evaluation.operators import (
+from bayesvs.data.columns import Factor, as_numbers
+from bayesvs.data.evaluation import factors, lags, operators, transforms
+from bayesvs.data.evaluation.context import Context, Contextual
+from bayesvs.data.evaluation.values import (
     ROWS,
+    Vector,
     as_pandas,
+    as_rows,
+    as_text,
+    columns_in,
     elementwise,
     is_missing,
     logical,
@@ -22,153 +27,19 @@ from bayesvs.data.evaluation.operators import (
 )
 from bayesvs.exceptions import DataError
 
-
-class Stateful(NamedTuple):
-    """A transform that new data must go through as the fitted rows did.
-
-    ``learn(*arguments)`` sees the rows in use and returns plain data, the state.
-    ``apply(state, *arguments)`` transforms any complete rows.
-    """
-
-    learn: Callable[..., Any]
-    apply: Callable[..., np.ndarray]
-
-
-def from_patsy(function: Any) -> Stateful:
-    """Wrap a patsy transform. Its own state is private, so ours is what it learns from."""
-
-    def learn(*arguments: Any, **options: Any) -> Any:
-        sizes = [size for size in (*arguments[1:2], options.get("df")) if isinstance(size, int)]
-        _check_width(max(sizes, default=0))
-        return [arguments, options]
-
-    def apply(state: Any, *arguments: Any, **options: Any) -> np.ndarray:
-        transform = function.__patsy_stateful_transform__()
-        transform.memorize_chunk(*state[0], **state[1])
-        transform.memorize_finish()
-        try:
-            return np.asarray(transform.transform(*arguments, **options))
-        except NotImplementedError:
-            raise DataError(
-                "some values lie outside the spline's range. Fit it with a wider lower_bound= "
-                "and upper_bound=, or use ns(), which extends as a straight line"
-            ) from None
-
-    return Stateful(learn, apply)
-
-
-def _check_width(width: int) -> None:
-    if width > MAX_COLUMNS:
-        raise ValueError(f"it has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
-
-
-def _learn_scale(x: np.ndarray, center: Any = True, scale: Any = True, ddof: int = 1) -> list[Any]:
-    location = x.mean(axis=0) if center is True else center
-    if scale is not True:
-        return [location, scale or 1.0]
-    # As in R, the spread is taken about the location, even when that is not the mean.
-    spread = np.sqrt(((x - location) ** 2).sum(axis=0) / max(len(x) - ddof, 1))
-    return [location, np.where(spread > 0, spread, 1.0)]
-
-
-def _learn_standardize(
-    x: np.ndarray, center: bool = True, rescale: bool = True, ddof: int = 0
-) -> list[Any]:
-    location, spread = _learn_scale(x, True, bool(rescale), ddof)
-    return [location if center else 0.0, spread]
-
-
-def _apply_scale(state: list[Any], x: np.ndarray, *_: Any, **__: Any) -> np.ndarray:
-    return (x - state[0]) / state[1]
-
-
-def _learn_poly(x: np.ndarray, degree: int = 1, *, raw: bool = False) -> Any:
-    """The three-term recurrence of the polynomials that are orthonormal on x, as R's are."""
-    if x.ndim != 1 or np.ndim(degree) or degree < 1 or degree % 1:
-        raise ValueError("poly takes one variable and a whole degree, as in poly(x, 2)")
-    _check_width(degree)
-    if raw:
-        return None
-    if degree >= (distinct := len(pd.unique(x))):
-        raise DataError(f"its variable has {distinct} distinct values. Use a degree below that")
-    mean = x.mean()
-    centred = x - mean
-    shifts, norms = [], [math.sqrt(len(x))]
-    previous, current = np.zeros(len(x)), np.full(len(x), 1 / norms[0])
-    for _ in range(int(degree)):
-        shifts.append(centred @ current**2)
-        following = (centred - shifts[-1]) * current - norms[-1] * previous
-        norms.append(float(np.linalg.norm(following)))
-        previous, current = current, following / norms[-1]
-    return [mean, shifts, norms]
-
-
-def _apply_poly(state: Any, x: np.ndarray, degree: int = 1, *, raw: bool = False) -> np.ndarray:
-    if raw:
-        return x[:, None] ** np.arange(1, degree + 1)
-    mean, shifts, norms = state
-    basis = [np.zeros(len(x)), np.full(len(x), 1 / norms[0])]
-    for shift, norm, next_norm in zip(shifts, norms, norms[1:], strict=False):
-        basis.append(((x - mean - shift) * basis[-1] - norm * basis[-2]) / next_norm)
-    return np.array(basis[2:]).T
-
-
-def _learn_natural_spline(x: np.ndarray, df: int = 1, knots: Any = None) -> list[Any]:
-    _check_width(df)
-    inner = np.quantile(x, np.arange(1, df) / df) if knots is None else np.atleast_1d(knots)
-    return [inner, x.min(), x.max()]
-
-
-def _apply_natural_spline(state: list[Any], x: np.ndarray, *_: Any, **__: Any) -> np.ndarray:
-    # The basis sums to one, so its first column is left to the intercept.
-    return patsy.cr(x, knots=state[0], lower_bound=state[1], upper_bound=state[2])[:, 1:]
-
-
-def declare_factor(data: Any, contrast: Any = None, levels: Any = None) -> Factor:
-    """patsy's ``C``."""
-    if not isinstance(data, pd.Series | Factor):
-        raise TypeError("a factor is made from one column")
-    factor = data if isinstance(data, Factor) else as_factor(data, str(data.name or "It"))
-    if isinstance(data, pd.Series) and data.name is None:
-        # Arithmetic is done in floats, but the levels of C(x // 10) should read 1, not 1.0.
-        whole = [int(v) if isinstance(v, float) and v.is_integer() else v for v in factor.levels]
-        factor = replace(factor, levels=whole)
-    if levels is not None:
-        # R matches levels as text, so levels=c("4", "6") fits a numeric column.
-        by_text = {_level_text(level): level for level in factor.levels}
-        wanted = [by_text.get(_level_text(level), as_level(level)) for level in levels]
-        factor = factor.recoded(list(dict.fromkeys(wanted)), str(as_pandas(data).name or "It"))
-    contrast = factor.contrast if contrast is None else contrast
-    return replace(factor, origin="declared", contrast=contrast)
-
-
-def _level_text(level: Any) -> str:
-    return str(level).removesuffix(".0")
-
-
-def _factor(x: Any, levels: Any = None, *, ordered: bool = False) -> Factor:
-    factor = declare_factor(x, levels=levels)
-    return replace(factor, ordered=ordered or factor.ordered)
-
-
-def _relevel(x: Any, ref: Any) -> Factor:
-    factor = declare_factor(x)
-    by_text = {_level_text(level): level for level in factor.levels}
-    return replace(factor, reference=by_text.get(_level_text(ref), as_level(ref)))
-
-
-def _cut(
-    x: pd.Series, breaks: Any, labels: Any = None, right: bool = True, include_lowest: bool = False
-) -> Factor:
-    if isinstance(breaks, ROWS) or np.ndim(breaks) != 1:
-        raise ValueError("cut needs its break points, as in cut(x, c(0, 10, 20))")
-    bins = pd.cut(x, sorted(breaks), right, labels, include_lowest=include_lowest)
-    return declare_factor(bins)
+_NO_CODES = (
+    "R would number the levels, which is seldom meant. Give each its number, as in "
+    "g.map({'low': 1, 'high': 2}), or write as.numeric(as.character(g)) if they are numbers"
+)
 
 
 def _ifelse(test: Any, yes: Any, no: Any) -> Any:
     if not isinstance(test, ROWS):
         return yes if test else no
+    if any(isinstance(part, pd.DataFrame) for part in (test, yes, no)):
+        return elementwise(
+            lambda t, a, b: np.where(np.isnan(t), t, np.where(t, a, b)), test, yes, no
+        )
     test = logical(test)
     options = [np.asarray(as_pandas(option)) for option in (yes, no)]
     if any(option.dtype.kind not in "fiub" for option in options):
@@ -178,10 +49,14 @@ def _ifelse(test: Any, yes: Any, no: Any) -> Any:
 
 
 def _as_numeric(x: Any) -> Any:
-    if isinstance(x, pd.Series) and x.dtype == object:
+    if isinstance(x, pd.Series) and x.dtype.kind == "O" and x.dtype != "category":
         parsed = pd.to_numeric(x, errors="coerce")
         if as_numbers(parsed) is not None and parsed.count() == x.count():
             x = parsed
+        elif not parsed.count():
+            raise DataError(f"{x.name!r} holds text. {_NO_CODES}")
+    elif isinstance(x, Factor) or getattr(x, "dtype", None) == "category":
+        raise DataError(f"{getattr(x, 'name', None) or 'It'!r} holds categories. {_NO_CODES}")
     return elementwise(np.positive, x)
 
 
@@ -189,86 +64,255 @@ def _log(x: Any, base: float = math.e) -> Any:
     return elementwise(lambda values: np.log(values) / math.log(base), x)
 
 
-def _combine(*items: Any) -> list[Any]:
-    if any(isinstance(item, ROWS) for item in items):
-        raise ValueError("c() makes a list of constants. For a factor, write C()")
-    return [value for item in items for value in (item if np.ndim(item) else [item])]
-
-
-def _bind_columns(*columns: Any, **named: Any) -> pd.DataFrame:
-    parts = [numeric(column) for column in (*columns, *named.values())]
-    n_rows = max(len(part) if part.ndim else 0 for part in parts)
-    return pd.DataFrame(np.column_stack([p if p.ndim else np.full(n_rows, p) for p in parts]))
-
-
-def _summary(function: Callable[..., Any]) -> Callable[..., Any]:
-    def summary(x: Any, *, na_rm: bool = True) -> Any:
-        return function(numeric(x))
-
-    return summary
-
-
-def _named(functions: dict[str, Any]) -> dict[str, Any]:
-    """Name each function as the user knows it, which Python's complaints about arguments quote."""
-    for name, function in functions.items():
-        inner = function.learn if isinstance(function, Stateful) else function
-        if getattr(inner, "__module__", None) == __name__:
-            inner.__qualname__ = name
-    return functions
-
-
-def _unary(function: np.ufunc) -> Callable[[Any], Any]:
+def _unary(function: Callable[..., Any]) -> Callable[[Any], Any]:
     return lambda x: elementwise(function, x)
 
 
-_SAME_IN_NUMPY = "exp expm1 log2 log10 log1p sqrt abs sign floor ceil trunc sin cos tan tanh"
-_RENAMED = {"ceiling": np.ceil, "asin": np.arcsin, "atan": np.arctan, "asinh": np.arcsinh}
+def _special(name: str) -> Callable[[Any], Any]:
+    def function(x: Any) -> Any:
+        from scipy import special
+
+        return elementwise(getattr(special, name), x)
+
+    return function
+
+
+def _extreme(with_gaps: np.ufunc, without: np.ufunc) -> Callable[..., Any]:
+    def extreme(*operands: Any, na_rm: bool = False) -> Any:
+        pair = without if na_rm else with_gaps
+        return elementwise(lambda *arrays: functools.reduce(pair, arrays), *operands)
+
+    return extreme
+
+
+def _combine(*items: Any) -> Vector:
+    if any(isinstance(item, ROWS) for item in items):
+        raise ValueError("c() makes a list of constants. For a factor, write C()")
+    return Vector(value for item in items for value in (item if np.ndim(item) else [item]))
+
+
+def _seq(
+    first: float = 1, to: Any = None, by: Any = None, length_out: Any = None, **named: float
+) -> Vector:
+    first = named.pop("from", first)
+    length_out = named.pop("length", length_out)
+    if named or (to is None and None in (by, length_out)):
+        raise TypeError("seq takes from, to, and by or length.out")
+    if length_out is not None:
+        by = (to - first) / (length_out - 1) if by is None else by
+        to = first + by * (length_out - 1) if to is None else to
+    return operators.sequence(first, to, (1 if first <= to else -1) if by is None else by)
+
+
+def _bind_columns(*columns: Any, **named: Any) -> Any:
+    given = (*columns, *named.values())
+    parts = [numeric(column) for column in given]
+    n_rows = max(len(part) if part.ndim else 1 for part in parts)
+    matrix = np.column_stack([part if part.ndim else np.full(n_rows, part) for part in parts])
+    return as_rows(matrix) if columns_in(given) else matrix
+
+
+def _across(with_gaps: Callable[..., Any], without: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, na_rm=False: as_rows((without if na_rm else with_gaps)(numeric(x), axis=1))
+
+
+def _text(method: Callable[..., Any]) -> Callable[..., Any]:
+    def function(x: Any, *arguments: Any) -> Any:
+        result = method(as_text(x).astype("string").str, *arguments)
+        return result.astype(object) if result.dtype == "string" else result
+
+    return function
+
+
+def _summary(function: Callable[..., Any]) -> Contextual:
+    """A constant that describes the rows in use."""
+
+    def summary(context: Context, x: Any, *more: Any, na_rm: bool = True, **options: Any) -> Any:
+        given = [x, *more, *options.values()]
+        if isinstance(x, ROWS):
+            context.learned.depends_on_rows_in_use = True
+            rows = context.in_use & context.complete(given)
+            given = [as_pandas(part)[rows] if isinstance(part, ROWS) else part for part in given]
+        x, *others = given
+        if function in (np.min, np.max) and getattr(x, "dtype", np.dtype(float)).kind == "M":
+            return function(x)
+        values = np.zeros(len(x)) if function is np.size and np.ndim(x) else numeric(x).ravel()
+        named = dict(zip(options, others[len(more) :], strict=True))
+        return function(values[~np.isnan(values)], *others[: len(more)], **named)
+
+    return Contextual(summary)
+
+
+def _reduction(function: Callable[..., Any], by_row: str) -> Contextual:
+    """``min``, ``max`` and ``sum``, which both R and Python also take with several arguments."""
+    summary = _summary(function).function
+
+    def reduction(context: Context, *items: Any, na_rm: bool = True) -> Any:
+        if len(items) == 1 and (isinstance(items[0], ROWS) or not columns_in(items)):
+            return summary(context, *items)
+        if function is np.sum and len(items) == 1:
+            return functools.reduce(functools.partial(operators.apply, "+"), items[0])
+        if columns_in(items):
+            raise ValueError(f"it takes one column. For each row's own value, write {by_row}")
+        return function(_combine(*items))
+
+    return Contextual(reduction)
+
+
+def _range(context: Context, *arguments: Any, na_rm: bool = True) -> Any:
+    """R's for a column, and Python's for numbers."""
+    if not columns_in(arguments):
+        return range(*arguments)
+    return _summary(lambda x: Vector([x.min(), x.max()])).function(context, *arguments)
+
+
+def _quantile(x: np.ndarray, probs: Any = (0, 0.25, 0.5, 0.75, 1), names: bool = True) -> Any:
+    quantiles = np.quantile(x, probs)
+    return Vector(quantiles) if quantiles.ndim else quantiles
+
+
+def _over_rows(method: str) -> Contextual:
+    def function(context: Context, x: Any) -> Any:
+        if not isinstance(x, ROWS):
+            return Vector(getattr(pd.Series(x), method)())
+        context.learned.is_recomputed = True
+        return getattr(as_rows(numeric(x)), method)()
+
+    return Contextual(function)
+
+
+def _group_summary(context: Context, x: Any, *groups: Any, FUN: Any = "mean") -> Any:
+    """R's ``ave``."""
+    context.learned.is_recomputed = True
+    keys = [as_pandas(group) for group in groups] or [np.zeros(len(x))]
+    method = {"sd": "std", "length": "count"}.get(FUN, FUN)
+    return as_rows(numeric(x)).groupby(keys, observed=True).transform(method)
+
+
+def _quoted_column(context: Context, name: Any) -> Any:
+    if not isinstance(name, str):
+        raise TypeError("Q() takes a column's name in quotes, as in Q('median income')")
+    return context.column(name)
+
+
+_SAME_IN_NUMPY = (
+    "exp expm1 log2 log10 log1p sqrt abs sign floor ceil trunc sin cos tan sinh cosh tanh"
+)
+_INVERSES = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_IN_SCIPY = {
+    "qlogis": "logit",
+    "plogis": "expit",
+    "qnorm": "ndtri",
+    "pnorm": "ndtr",
+    "lgamma": "gammaln",
+}
 
 # These take a column as it is stored, so that its levels keep their type.
-FACTOR_MAKERS = ("C", "factor", "as.factor", "relevel")
+FACTOR_MAKERS = ("C", "factor", "as.factor", "ordered", "as.ordered", "relevel")
+# What ave() can be given by name.
+GROUP_SUMMARIES = ("mean", "median", "sd", "var", "min", "max", "sum", "length", "rank", "cumsum")
 
-FUNCTIONS: dict[str, Any] = _named(
-    {
-        **{name: _unary(getattr(np, name)) for name in _SAME_IN_NUMPY.split()},
-        **{name: _unary(function) for name, function in _RENAMED.items()},
-        **{name: from_patsy(getattr(patsy, name)) for name in ("bs", "cr", "cc", "te")},
-        **{name: _summary(getattr(np, name)) for name in ("mean", "median", "min", "max", "sum")},
-        "sd": _summary(functools.partial(np.std, ddof=1)),
-        "quantile": lambda x, probs, na_rm=True: np.quantile(numeric(x), probs),
-        "I": lambda x: x,
-        "C": declare_factor,
-        "as.factor": _factor,
-        "factor": _factor,
-        "relevel": _relevel,
-        "cut": _cut,
-        "c": _combine,
-        "cbind": _bind_columns,
-        "log": _log,
-        "round": lambda x, digits=0: elementwise(lambda values: np.round(values, digits), x),
-        "pow": lambda x, power: elementwise(np.power, x, power),
-        "pmin": lambda x, y: elementwise(np.minimum, x, y),
-        "pmax": lambda x, y: elementwise(np.maximum, x, y),
-        "ifelse": _ifelse,
-        "is.na": lambda x: pd.Series(is_missing(x)),
-        "as.numeric": _as_numeric,
-        "as.integer": lambda x: elementwise(np.trunc, _as_numeric(x)),
-        "center": Stateful(lambda x: [x.mean(axis=0), 1.0], _apply_scale),
-        "scale": Stateful(_learn_scale, _apply_scale),
-        "standardize": Stateful(_learn_standardize, _apply_scale),
-        "poly": Stateful(_learn_poly, _apply_poly),
-        "ns": Stateful(_learn_natural_spline, _apply_natural_spline),
-    }
-)
+FUNCTIONS: dict[str, Any] = {
+    "I": lambda x: x,
+    "Q": Contextual(_quoted_column),
+    # Row by row
+    **{name: _unary(getattr(np, name)) for name in _SAME_IN_NUMPY.split()},
+    **{f"a{name}": _unary(getattr(np, f"arc{name}")) for name in _INVERSES},
+    **{name: _special(in_scipy) for name, in_scipy in _IN_SCIPY.items()},
+    "ceiling": _unary(np.ceil),
+    "log": _log,
+    "round": lambda x, digits=0: elementwise(lambda values: np.round(values, digits), x),
+    "pow": lambda x, power: elementwise(np.power, x, power),
+    "pmin": _extreme(np.minimum, np.fmin),
+    "pmax": _extreme(np.maximum, np.fmax),
+    "ifelse": _ifelse,
+    "xor": lambda x, y: logical(x) != logical(y),
+    "is.na": lambda x: pd.Series(is_missing(x)),
+    "is.finite": lambda x: pd.Series(np.isfinite(numeric(x))),
+    "as.numeric": _as_numeric,
+    "as.double": _as_numeric,
+    "as.integer": lambda x: elementwise(np.trunc, _as_numeric(x)),
+    "as.logical": logical,
+    "as.character": as_text,
+    "as.Date": lambda x: pd.to_datetime(x),
+    "as.matrix": _bind_columns,
+    "cbind": _bind_columns,
+    "rowSums": _across(np.sum, np.nansum),
+    "rowMeans": _across(np.mean, np.nanmean),
+    "nchar": _text(lambda text: text.len()),
+    "tolower": _text(lambda text: text.lower()),
+    "toupper": _text(lambda text: text.upper()),
+    "substr": _text(lambda text, start, stop: text.slice(max(start - 1, 0), stop)),
+    "startsWith": _text(lambda text, prefix: text.startswith(prefix)),
+    "grepl": lambda pattern, x: _text(lambda text: text.contains(pattern))(x),
+    # Constants and summaries
+    "c": _combine,
+    "seq": _seq,
+    "range": Contextual(_range),
+    "min": _reduction(np.min, "pmin(a, b)"),
+    "max": _reduction(np.max, "pmax(a, b)"),
+    "sum": _reduction(np.sum, "I(a + b)"),
+    "length": _summary(np.size),
+    "mean": _summary(lambda x: x.mean()),
+    "median": _summary(lambda x: np.median(x)),
+    "sd": _summary(lambda x: x.std(ddof=1)),
+    "var": _summary(lambda x: x.var(ddof=1)),
+    "IQR": _summary(lambda x: np.ptp(np.quantile(x, [0.25, 0.75]))),
+    "quantile": _summary(_quantile),
+    "weighted.mean": _summary(lambda x, w: np.average(x, weights=w)),
+    # Factors
+    "C": Contextual(factors.with_contrast),
+    **dict.fromkeys(("factor", "as.factor"), Contextual(factors.factor)),
+    **dict.fromkeys(("ordered", "as.ordered"), Contextual(factors.ordered)),
+    "relevel": factors.relevel,
+    "droplevels": lambda x: x,
+    "cut": Contextual(factors.cut),
+    "interaction": factors.interaction,
+    "paste": factors.paste,
+    "paste0": functools.partial(factors.paste, sep=""),
+    # Transforms that learn
+    "center": Contextual(transforms.center),
+    "scale": Contextual(transforms.scale),
+    "standardize": Contextual(transforms.standardize),
+    **dict.fromkeys(("poly", "polym"), Contextual(transforms.poly)),
+    "ns": Contextual(transforms.natural_spline),
+    "bs": Contextual(transforms.b_spline),
+    **{name: transforms.from_patsy(getattr(patsy, name)) for name in ("cr", "cc", "te")},
+    # Other rows
+    **{name: Contextual(getattr(lags, name)) for name in ("lag", "lead", "diff")},
+    **{name: _over_rows(name) for name in ("rank", "cumsum", "cumprod", "cummin", "cummax")},
+    "ave": Contextual(_group_summary),
+}
 
 CONSTANTS: dict[str, Any] = {
     **dict.fromkeys(("TRUE", "True", "T"), True),
     **dict.fromkeys(("FALSE", "False", "F"), False),
     **dict.fromkeys(("NULL", "None")),
     **{name: getattr(patsy, name) for name in ("Treatment", "Sum", "Poly", "Helmert", "Diff")},
-    **{kind.__name__: kind for kind in (int, float, str, bool, list, range, len)},
+    "ContrastMatrix": patsy.ContrastMatrix,
     "NA": math.nan,
     "Inf": math.inf,
     "pi": math.pi,
     "np": np,
     "pd": pd,
 }
+
+_BUILT_INS = """abs all any bool chr dict divmod enumerate filter float format frozenset int
+isinstance len list map max min object ord pow range repr reversed round set slice sorted str sum
+tuple zip"""
+PYTHON_FUNCTIONS: dict[str, Any] = {name: getattr(builtins, name) for name in _BUILT_INS.split()}
+
+
+def as_ours(function: Any, name: str, n_positional: int, language: int) -> Any:
+    """The function if it is ours, or ours for one that would lose gaps or forget the fit."""
+    if function is FUNCTIONS.get(name):
+        return function
+    if function is np.where and n_positional == 3:
+        return _ifelse
+    if function is patsy.bs:
+        return FUNCTIONS["bs"]
+    if hasattr(function, "__patsy_stateful_transform__"):
+        return transforms.from_patsy(function)
+    if language > 1 and (function is pd.cut or function is pd.qcut):
+        return factors.pandas_cut(function)
+    return None
