@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from bayesvs.search.quantiles import TMixtures
 # A variance this small beside the terms that it is the difference of has too few digits left.
 _CANCELLED = 1e-9
 _COLUMNS_AT_ONCE = 256
+_TIERS, _COMPONENTS_IN_FULL_DOUBT = (1, 16, 128, 512), 5000
 
 
 class Coefficients:
@@ -31,6 +33,7 @@ class Coefficients:
         self.problem, self.design, self._mixture = problem, problem.design, mixture
         self.names = pd.Index(self.design.variables.column_names)
         self.moments = moments
+        self._solvers: dict[Mixture, Any] = {}
 
     @classmethod
     def of(cls, problem: Problem, mixture: Mixture) -> "Coefficients":
@@ -40,14 +43,18 @@ class Coefficients:
     def mixture(self) -> Mixture:
         return self._mixture() if callable(self._mixture) else self._mixture
 
-    def at_rows(self, rows: CodedRows) -> LinearFunctions:
-        """The linear predictor at these rows, offset included."""
-        points = self.joined(self.design.locate(rows))
+    def at_rows(self, rows: CodedRows, variance: bool = True) -> LinearFunctions:
+        """The linear predictor at these rows, offset included. Means need no `variance`."""
+        points = self.joined(self.design.locate(rows, variance))
         return points if rows.offset is None else points._replace(base=points.base + rows.offset)
 
     def at_columns(self, columns: np.ndarray) -> LinearFunctions:
         """The coefficients of these original columns."""
         return self.joined(self.design.coefficients(columns))
+
+    def at_combinations(self, weights: np.ndarray) -> LinearFunctions:
+        """A linear combination of the original columns' coefficients for each row of `weights`."""
+        return self.joined(self.design.combinations(weights))
 
     def joined(self, points: LinearFunctions) -> LinearFunctions:
         """The design's functions in the mixture's coordinates, which all other methods take."""
@@ -73,26 +80,72 @@ class Coefficients:
         variance += self.moments.sigma2 * points.leverage
         # With nearly collinear columns the covariance cannot hold the answer, but its roots can.
         (lost,) = np.nonzero(variance < _CANCELLED * (slopes**2 @ cov.diagonal()))
-        for rows in self._chunks(lost):
-            variance[rows] = self.law(points.take(rows)).moments()[1]
+        for rows in _chunks(lost, self.mixture.points_at_once) if len(lost) else ():
+            found = _projected(self.mixture, points.take(rows), np.zeros(len(rows)))
+            variance[rows] = found.moments()[1]
         return variance
 
-    def law(self, points: LinearFunctions, noise: np.ndarray | float = 0.0) -> TMixtures:
-        """The mixture at each point, with `noise` times sigma^2 added to its variance."""
-        mixture = self.mixture
-        centres, variances = mixture.project(points)
-        scales = np.sqrt((variances + np.reshape(noise, (-1, 1))) * mixture.scale)
-        weights = np.broadcast_to(mixture.weights, centres.shape)
-        # A point that no column of a model reaches is known exactly in that model.
-        return TMixtures(weights, centres, np.maximum(scales, 1e-100), mixture.dof)
-
-    def laws(
-        self, points: LinearFunctions, noise: np.ndarray
+    def distributions(
+        self, points: LinearFunctions, noise: np.ndarray, mixture: Mixture
     ) -> Iterator[tuple[np.ndarray, TMixtures]]:
-        """The matched mixtures of the points that are not missing, a few rows at a time."""
+        """The mixture at each point, with `noise` times sigma^2 added, matched to exact moments.
+
+        They come a few rows at a time. Points that are missing or known exactly are left out.
+        """
         mean, variance = self.mean(points), self.variance(points) + noise * self.moments.sigma2
-        for rows in self._chunks(np.flatnonzero(np.isfinite(variance) & (variance > 0))):
-            yield rows, self.law(points.take(rows), noise[rows]).matched(mean[rows], variance[rows])
+        (known,) = np.nonzero(np.isfinite(variance) & (variance > 0))
+        for rows in _chunks(known, mixture.points_at_once // 8):
+            found = _projected(mixture, points.take(rows), noise[rows])
+            yield rows, found.matched(mean[rows], variance[rows])
+
+    def tiers(self, doubt: np.ndarray) -> Iterator[tuple[np.ndarray, Mixture]]:
+        """The rows that each thinning of the mixture serves.
+
+        `doubt` is the share of a row's variance that is owed to the coefficients. Thinning to m
+        components errs by about ``doubt^1.5 / sqrt(m)``, so most rows need few, or one.
+        """
+        needed = _COMPONENTS_IN_FULL_DOUBT * np.fmax(doubt, 1 / self.design.dof) ** 2
+        tiers = np.searchsorted(_TIERS, needed)
+        for tier in np.unique(tiers):
+            yield np.flatnonzero(tiers == tier), self._thinnings[tier]
+
+    @cached_property
+    def _thinnings(self) -> list[Mixture]:
+        mixture = self.mixture
+        thinnings = [*(mixture.thinned(count) for count in _TIERS), mixture]
+        if len(thinnings[0].weights) == 1 < len(mixture.weights) and mixture.dof.min() > 4:
+            # The lone component takes the tails that all of them give to the error variance.
+            variances = mixture.scale * mixture.inflation / self.moments.sigma2
+            spread = mixture.weights @ (variances**2 * (1 + 2 / (mixture.dof - 4)))
+            excess = spread / (mixture.weights @ variances) ** 2 - 1
+            dof = np.full(1, 4 + 2 / excess if excess > 1e-9 else np.inf)
+            thinnings[0] = Mixture([thinnings[0].batches[0]._replace(dof=dof)], mixture.n_columns)
+        return thinnings
+
+    def ends(self, points: LinearFunctions, noise: np.ndarray, alpha: float) -> np.ndarray:
+        """Each point's equal-tailed interval, with `noise` times sigma^2 added, as two rows."""
+        mean, own = self.mean(points), self.variance(points)
+        sd = np.sqrt(own + noise * self.moments.sigma2)
+        (open_rows,) = np.nonzero(np.isfinite(sd) & (sd > 0))
+        # These stand where there is nothing to solve: an sd of 0, infinity or NaN.
+        ends = np.array([mean - sd, mean + sd])
+        for tier, mixture in self.tiers(own[open_rows] / sd[open_rows] ** 2):
+            rows = open_rows[tier]
+            if (bulk := self._bulk(mixture, alpha)) is not None:
+                found = bulk.ends(points.take(rows), noise[rows], mean[rows], sd[rows], alpha / 2)
+                ends[:, rows] = mean[rows] + sd[rows] * found
+                rows = rows[np.isnan(found).any(axis=0)]
+            for part, shapes in self.distributions(points.take(rows), noise[rows], mixture):
+                for end, level in enumerate((alpha / 2, 1 - alpha / 2)):
+                    ends[end, rows[part]] = shapes.quantile(np.full(len(part), level))
+        return ends
+
+    def _bulk(self, mixture: Mixture, alpha: float) -> Any:
+        from bayesvs.search.bulk_quantiles import SMALLEST_TAIL, BulkQuantiles
+
+        if alpha / 2 < SMALLEST_TAIL or len(mixture.weights) < 64 or not mixture.is_narrow:
+            return None
+        return self._solvers.setdefault(mixture, BulkQuantiles(mixture))
 
     @cached_property
     def in_use(self) -> np.ndarray:
@@ -105,8 +158,7 @@ class Coefficients:
     @cached_property
     def mean_and_sd(self) -> np.ndarray:
         values = np.zeros((2, len(self.names)))
-        for start in range(0, len(self.in_use), _COLUMNS_AT_ONCE):
-            columns = self.in_use[start : start + _COLUMNS_AT_ONCE]
+        for columns in _chunks(self.in_use, _COLUMNS_AT_ONCE):
             points = self.at_columns(columns)
             values[:, columns] = self.mean(points), np.sqrt(self.variance(points))
         values[1, self.problem.columns_without_errors] = np.nan
@@ -123,31 +175,22 @@ class Coefficients:
         full[unknown] = full[:, unknown] = np.nan
         return full
 
-    def slab(self, columns: np.ndarray) -> tuple[np.ndarray, TMixtures]:
-        """For each coefficient, the probability that it is not zero, and its law if it is not."""
-        points, mixture, count = self.at_columns(columns), self.mixture, self.design.n_columns
-        is_flat, reaches = columns < self.design.variables.n_flat, points.slopes[:, :count] != 0
-        if not is_flat.any():
-            mixture = mixture.holding(np.flatnonzero(reaches.any(axis=0)))
-        centres, variances = mixture.project(points)
-        weights = mixture.weights * (variances > 0)
-        # The probability is known exactly when the coefficient belongs to one term.
-        terms = np.add.reduceat(reaches, self.design.starts[:-1], axis=1, dtype=bool).sum(axis=1)
-        exact = (reaches * self.moments.nonzero[:count]).max(axis=1)
-        probs = np.clip(np.where(terms == 1, exact, np.maximum(weights.sum(axis=1), exact)), 0, 1)
-        probs[is_flat] = 1.0
+    def density(self, column: int) -> tuple[float, pd.Series]:
+        """The probability that a coefficient is not zero, and its density if it is not."""
+        columns = np.array([column])
+        (prob,), slab = self._slab(self.at_columns(columns), *self.mean_and_sd[:, columns])
+        low, high = slab.take(np.zeros(2, int)).quantile(np.array([5e-4, 1 - 5e-4]))
+        grid = np.linspace(low, high, 300)
+        return prob, pd.Series(np.exp(slab.take(np.zeros(len(grid), int)).log_pdf(grid)), grid)
 
-        mean, sd = self.mean_and_sd[:, columns]
-        slab_mean = mean / probs
-        slab_variance = np.maximum(sd**2 / probs - slab_mean**2 * (1 - probs), 1e-12 * sd**2)
-        scales, dof = np.sqrt(variances * mixture.scale), mixture.dof
-        scales = np.where(variances > 0, scales, sd[:, None])
-        if (unseen := ~weights.any(axis=1)).any():
-            # Too improbable to be in the sample: a single component has the right moments.
-            weights, centres = np.column_stack([weights, unseen]), np.column_stack([centres, mean])
-            scales, dof = np.column_stack([scales, sd]), np.append(dof, self.mixture.dof[0])
-        law = TMixtures(weights / weights.sum(axis=1, keepdims=True), centres, scales, dof)
-        return probs, law.matched(slab_mean, slab_variance)
+    def describe(self, points: LinearFunctions, alpha: float) -> np.ndarray:
+        """Of linear combinations: the mean, the sd, and the four rows of `_with_spike`."""
+        check_alpha(alpha)
+        values = np.zeros((6, len(points.base)))
+        values[:2] = self.mean(points), np.sqrt(self.variance(points))
+        for rows in _chunks(np.flatnonzero(values[1] > 0), self.mixture.points_at_once):
+            values[2:, rows] = self._with_spike(points.take(rows), values[:2, rows], alpha)
+        return values
 
     def intervals_and_signs(self, alpha: float) -> np.ndarray:
         """Each coefficient's equal-tailed interval, spike included, and P(positive | not zero)."""
@@ -155,26 +198,80 @@ class Coefficients:
         values = np.tile([[0.0], [0.0], [np.nan]], len(self.names))
         values[:, self.problem.columns_without_errors] = np.nan
         for columns in self._slab_chunks():
-            probs, law = self.slab(columns)
-            negative = law.cdf(np.zeros(len(columns)))
-            values[2, columns] = np.clip(1 - negative, 0, 1)
-            for end, tail in enumerate((alpha / 2, 1 - alpha / 2)):
-                below, above = tail / probs, 1 - (1 - tail) / probs
-                (rows,) = np.nonzero((below < negative) | (above > negative))
-                levels = np.where(below < negative, below, above)[rows]
-                values[end, columns[rows]] = law.take(rows).quantile(levels)
+            moments = self.mean_and_sd[:, columns]
+            values[:, columns] = self._with_spike(self.at_columns(columns), moments, alpha)[:3]
         return values
+
+    def slab_above(self, points: LinearFunctions, limits: np.ndarray) -> np.ndarray:
+        """The probability that each combination is above its limit, given that it is not zero."""
+        slab = self._slab(points, self.mean(points), np.sqrt(self.variance(points)))[1]
+        return np.clip(1 - slab.cdf(limits), 0, 1)
+
+    def given_nonzero(self) -> np.ndarray:
+        """Each coefficient's mean and sd in the models that hold it; NaN if none is known."""
+        values = np.full((2, len(self.names)), np.nan)
+        for columns in _chunks(self.in_use, _COLUMNS_AT_ONCE):
+            probs = self._nonzero_probs(self.at_columns(columns))
+            mean, sd = self.mean_and_sd[:, columns]
+            mean, variance = _slab_moments(mean, sd, probs)
+            values[:, columns] = mean, np.sqrt(variance)
+        return values
+
+    def _with_spike(
+        self, points: LinearFunctions, mean_and_sd: np.ndarray, alpha: float
+    ) -> np.ndarray:
+        """Both ends of the interval, P(positive | not zero) and P(not zero)."""
+        probs, slab = self._slab(points, *mean_and_sd)
+        negative, ends = slab.cdf(np.zeros(len(probs))), np.zeros((2, len(probs)))
+        for end, tail in enumerate((alpha / 2, 1 - alpha / 2)):
+            below, above = tail / probs, 1 - (1 - tail) / probs
+            (rows,) = np.nonzero((below < negative) | (above > negative))
+            levels = np.where(below < negative, below, above)[rows]
+            ends[end, rows] = slab.take(rows).quantile(levels)
+        return np.vstack([ends, np.clip(1 - negative, 0, 1), probs])
+
+    def _nonzero_probs(
+        self, points: LinearFunctions, sampled: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Exact for a function of one term; else from the `sampled` shares of the mixture."""
+        count = self.design.n_columns
+        reaches = points.slopes[:, :count] != 0
+        terms = np.add.reduceat(reaches, self.design.starts[:-1], axis=1, dtype=bool).sum(axis=1)
+        probs = (reaches * self.moments.nonzero[:count]).max(axis=1)
+        probs[points.flat.any(axis=1) | points.slopes[:, count:].any(axis=1)] = 1.0
+        if (shared := (terms > 1) & (probs < 1)).any():
+            if sampled is None:
+                sampled = (self.mixture.project(points)[1] > 0) @ self.mixture.weights
+            probs[shared] = np.maximum(probs, sampled)[shared]
+        return np.clip(probs, 0, 1)
+
+    def _slab(
+        self, points: LinearFunctions, mean: np.ndarray, sd: np.ndarray
+    ) -> tuple[np.ndarray, TMixtures]:
+        """The probability that each function is not zero, and its distribution if it is not."""
+        mixture = self.mixture
+        if not points.flat.any():
+            mixture = mixture.holding(np.flatnonzero(points.slopes.any(axis=0)))
+        centres, variances = mixture.project(points)
+        weights = mixture.weights * (variances > 0)
+        probs = self._nonzero_probs(points, weights.sum(axis=1))
+        scales, dof = np.sqrt(variances * mixture.scale), mixture.dof
+        scales = np.where(variances > 0, scales, sd[:, None])
+        if (unseen := ~weights.any(axis=1)).any():
+            # Too improbable to be in the sample: a single component has the right moments.
+            weights, centres = np.column_stack([weights, unseen]), np.column_stack([centres, mean])
+            scales, dof = np.column_stack([scales, sd]), np.append(dof, self.mixture.dof[0])
+        slab = TMixtures(weights / weights.sum(axis=1, keepdims=True), centres, scales, dof)
+        return probs, slab.matched(*_slab_moments(mean, sd, probs))
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draws of every coefficient, and of sigma^2."""
-        design = self.design
-        betas, sigma2 = self.mixture.draw(size, rng)
+        design, (betas, sigma2) = self.design, self.mixture.draw(size, rng)
         draws = np.zeros((size, len(self.names)))
         draws[:, design.variables.n_flat :] = betas[:, : design.n_columns] @ design.transform.T
         flat = self.at_columns(design.flat.columns)
         noise = rng.standard_normal((size, flat.flat.shape[1])) * np.sqrt(sigma2)[:, None]
         draws[:, design.flat.columns] = flat.base + betas @ flat.slopes.T + noise @ flat.flat.T
-        draws[:, self.problem.columns_without_errors] = np.nan
         return draws, sigma2
 
     def _on_support(self, points: LinearFunctions) -> tuple[np.ndarray, np.ndarray]:
@@ -192,8 +289,26 @@ class Coefficients:
             (design.transform != 0) @ self.moments.nonzero[: design.n_columns],
         )
         rare = (bounds[columns] < 0.01) & (len(columns) > _COLUMNS_AT_ONCE)
-        return self._chunks(columns[~rare]) + self._chunks(columns[rare], 10)
+        step = min(self.mixture.points_at_once, _COLUMNS_AT_ONCE)
+        return _chunks(columns[~rare], step) + _chunks(
+            columns[rare], min(10 * step, _COLUMNS_AT_ONCE)
+        )
 
-    def _chunks(self, rows: np.ndarray, times: int = 1) -> list[np.ndarray]:
-        step = min(times * self.mixture.points_at_once, _COLUMNS_AT_ONCE) if len(rows) else 1
-        return [rows[start : start + step] for start in range(0, len(rows), step)]
+
+def _projected(mixture: Mixture, points: LinearFunctions, noise: np.ndarray) -> TMixtures:
+    centres, variances = mixture.project(points)
+    scales = np.sqrt((variances + noise[:, None]) * mixture.scale)
+    weights = np.broadcast_to(mixture.weights, centres.shape)
+    # A point that no column of a model reaches is known exactly in that model.
+    return TMixtures(weights, centres, np.maximum(scales, 1e-100), mixture.dof)
+
+
+def _slab_moments(mean: np.ndarray, sd: np.ndarray, probs: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The mean and the variance without the spike at zero."""
+    slab_mean = mean / probs
+    return slab_mean, np.maximum(sd**2 / probs - slab_mean**2 * (1 - probs), 1e-12 * sd**2)
+
+
+def _chunks(rows: np.ndarray, step: int) -> list[np.ndarray]:
+    step = max(step, 1)
+    return [rows[start : start + step] for start in range(0, len(rows), step)]

@@ -94,11 +94,8 @@ class BayesVarSelResults(ModelAverage):
         mean, sd = coefficients.mean_and_sd[:, column]
         spike, density = 1.0, pd.Series([0.0, 0.0], [-1.0, 1.0])
         if sd > 0:
-            (prob,), law = coefficients.slab(np.array([column]))
-            low, high = law.take(np.zeros(2, int)).quantile(np.array([5e-4, 1 - 5e-4]))
-            grid = np.linspace(low, high, 300)
-            pdf = np.exp(law.take(np.zeros(len(grid), int)).log_pdf(grid))
-            spike, density = 1 - prob, pd.Series(prob * pdf, grid)
+            prob, slab = coefficients.density(column)
+            spike, density = 1 - prob, prob * slab
         lower, upper = self._solution.intervals()[:2, column]
         return plots.coefficient(name, density, spike, mean, (lower, upper), ax)
 
@@ -116,8 +113,7 @@ class BayesVarSelResults(ModelAverage):
 
         check_choice("measure", measure, jointness.MEASURES)
         order = self._solution.selection.ranking
-        joint, label = self._solution.joint[np.ix_(order, order)], "Doppelhofer-Weeks"
-        values = jointness.measures(joint, self._posterior.run)[measure]
+        values, label = self._solution.jointness[measure][np.ix_(order, order)], "Doppelhofer-Weeks"
         if measure == "ley_steel":
             with np.errstate(divide="ignore"):
                 values, label = np.log(values), "Log Ley-Steel"

@@ -9,9 +9,28 @@ from scipy import special
 
 from bayesvs.arguments import check_alpha
 from bayesvs.results.coefficients import Coefficients
+from bayesvs.results.pointers import SELECTED_MODEL, Pointing
+from bayesvs.results.prediction import Prediction, read_rows
 from bayesvs.search import bits
 from bayesvs.search.posterior import Posterior
 from bayesvs.search.problem import Problem
+
+
+def departure(problem: Problem) -> str | None:
+    """How a problem departs from the linear model with independent errors, for a message."""
+    if problem.family:
+        return f"family={problem.family.name!r}"
+    if problem.errors.is_robust:
+        return f"cov_type={problem.errors.cov_type!r}"
+    return None if problem.first_stage_f is None else "instruments"
+
+
+def require_classical_errors(problem: Problem, what: str, instead: str) -> None:
+    if cause := departure(problem):
+        raise ValueError(
+            f"{what} assumes a linear model with independent errors of one variance, and this "
+            f"fit has {cause}. Use {instead}."
+        )
 
 
 def goodness_table(problem: Problem, models: np.ndarray) -> dict[str, Any]:
@@ -35,7 +54,7 @@ def model_table(problem: Problem, posterior: Posterior, models: np.ndarray) -> d
     }
 
 
-class SelectedModel:
+class SelectedModel(Pointing):
     """A single model. Its intervals take the model as given, and so ignore the selection.
 
     Attributes
@@ -56,6 +75,8 @@ class SelectedModel:
     >>> float(results.hpm.refit().rsquared.round(3))
     0.979
     """
+
+    _POINTERS = SELECTED_MODEL
 
     def __init__(
         self,
@@ -79,9 +100,18 @@ class SelectedModel:
 
     @cached_property
     def own_posterior(self) -> Coefficients:
-        """For the rest of the package: the law of the coefficients in this model."""
+        """For the rest of the package: the posterior of the coefficients in this model."""
         seed = self._posterior.run.seed if self._posterior.run else 0
         return Coefficients.of(self._problem, self._problem.conditional(self.packed, seed))
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        return np.intersect1d(self.own_posterior.in_use, self._problem.design.reported_columns)
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows in use."""
+        return self._problem.design.n_rows
 
     @property
     def size(self) -> int:
@@ -100,44 +130,100 @@ class SelectedModel:
 
     @property
     def rsquared(self) -> float:
-        """Of its least squares fit."""
+        """Of its classical fit: within absorbed effects; a pseudo R-squared with a family."""
         return float(self._table["rsquared"][0])
 
     @property
     def aic(self) -> float:
-        """As statsmodels gives it for the least squares fit."""
+        """As statsmodels gives it for its classical fit."""
         return float(self._table["aic"][0])
 
     @property
     def bic(self) -> float:
-        """As statsmodels gives it for the least squares fit."""
+        """As statsmodels gives it for its classical fit."""
         return float(self._table["bic"][0])
 
     @property
     def params(self) -> pd.Series:
         """The posterior means of its coefficients."""
         own = self.own_posterior
-        return pd.Series(own.mean_and_sd[0, own.in_use], own.names[own.in_use])
+        return pd.Series(own.mean_and_sd[0, self._columns], own.names[self._columns])
 
     @property
     def bse(self) -> pd.Series:
         """The posterior sds of its coefficients."""
         own = self.own_posterior
-        return pd.Series(own.mean_and_sd[1, own.in_use], own.names[own.in_use])
+        return pd.Series(own.mean_and_sd[1, self._columns], own.names[self._columns])
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Equal-tailed posterior intervals. Under `BIC` they are the classical ones."""
+        """Equal-tailed posterior intervals. Under `BIC` they are the classical ones.
+
+        Parameters
+        ----------
+        alpha : float
+            The probability outside an interval.
+        """
         own = self.own_posterior
-        return pd.DataFrame(own.intervals_and_signs(alpha)[:2, own.in_use].T, own.names[own.in_use])
+        return pd.DataFrame(
+            own.intervals_and_signs(alpha)[:2, self._columns].T, own.names[self._columns]
+        )
+
+    def cov_params(self) -> pd.DataFrame:
+        """The posterior covariance of its coefficients."""
+        own, names = self.own_posterior, self.own_posterior.names[self._columns]
+        return pd.DataFrame(own.cov()[np.ix_(self._columns, self._columns)], names, names)
+
+    def predict(self, new: Any = None, which: str = "mean", **rows: Any) -> pd.Series:
+        """Posterior means from this model alone.
+
+        Parameters
+        ----------
+        new : DataFrame or array_like, optional
+            The rows to predict; by default those in use.
+        which : "mean" or "linear"
+            With a family: the mean response, or the linear predictor.
+        **rows
+            ``exog``, ``offset``, ``exposure`` and ``absorb``, as for the results' `predict`.
+        """
+        return self.get_prediction(new, which=which, **rows).predicted_mean.rename(None)
+
+    def get_prediction(
+        self, new: Any = None, weights: Any = None, which: str = "mean", **rows: Any
+    ) -> Prediction:
+        """Predictions from this model alone, with sds and intervals.
+
+        Parameters
+        ----------
+        new, weights, which, **rows
+            As for the results' `get_prediction`.
+        """
+        coded = read_rows(self._problem.design.variables, new, weights, **rows)
+        return Prediction(self.own_posterior, *coded, which)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """Its posterior mean response at the rows in use."""
+        return self.predict()
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less `fittedvalues`."""
+        return self._problem.design.variables.endog - self.fittedvalues
 
     def sigma2_conf_int(self, alpha: float = 0.05) -> pd.Series:
         """The equal-tailed posterior interval for the error variance.
 
         Under `SpikeSlab`, which treats the variance as known, both ends are that value.
+
+        Parameters
+        ----------
+        alpha : float
+            The probability outside the interval.
         """
         from scipy import optimize
 
         check_alpha(alpha)
+        require_classical_errors(self._problem, "sigma2_conf_int()", "the results' scale")
         mixture, levels = self.own_posterior.mixture, (alpha / 2, 1 - alpha / 2)
         if np.isinf(mixture.dof).all():
             return pd.Series(np.quantile(mixture.scale, levels), name="sigma2")
@@ -151,10 +237,15 @@ class SelectedModel:
         return pd.Series(np.exp(logs), name="sigma2")
 
     def bayes_factor(self, other: "SelectedModel") -> float:
-        """The evidence for this model against another from the same fit."""
+        """The evidence for this model against another from the same fit.
+
+        Parameters
+        ----------
+        other : SelectedModel
+        """
         if not isinstance(other, SelectedModel) or not self._is_comparable(other):
             raise ValueError(
-                "other must be a model of the same data and prior, such as "
+                "other must be a model of the same data, errors and prior, such as "
                 "results.submodel(['x1', 'x2'])."
             )
         with np.errstate(over="ignore"):
@@ -163,7 +254,10 @@ class SelectedModel:
     def _is_comparable(self, other: "SelectedModel") -> bool:
         mine, theirs = self._problem, other._problem
         same_data = np.array_equal(mine.design.factor, theirs.design.factor)
-        return same_data and mine.prior == theirs.prior
+        same_errors = np.array_equal(mine.regression.factor, theirs.regression.factor)
+        return (
+            same_data and same_errors and (mine.prior, mine.family) == (theirs.prior, theirs.family)
+        )
 
     def refit(self, **fit_kwargs: Any) -> Any:
         """Fit the model by statsmodels' OLS or WLS, on the same rows and columns.

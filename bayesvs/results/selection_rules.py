@@ -10,7 +10,7 @@ from bayesvs.arguments import check_alpha
 from bayesvs.exceptions import quoted
 from bayesvs.formula.names import match_terms
 from bayesvs.linear.least_squares import is_singular
-from bayesvs.results.selected_model import SelectedModel
+from bayesvs.results.selected_model import SelectedModel, require_classical_errors
 from bayesvs.search import bits
 from bayesvs.search.posterior import Posterior
 from bayesvs.search.problem import Problem
@@ -37,7 +37,7 @@ class Selection:
 
     @cached_property
     def lowest_bic(self) -> SelectedModel:
-        return self._by_information(np.log(self.design.nobs))
+        return self._by_information(np.log(self.problem.regression.nobs))
 
     def _by_information(self, penalty: float) -> SelectedModel:
         model, exact = self.search.lowest(penalty)
@@ -53,6 +53,7 @@ class Selection:
     def zcut(self, means: np.ndarray, alpha: float) -> SelectedModel:
         """The terms whose rescaled posterior mean passes a normal, or chi-squared, cut."""
         check_alpha(alpha)
+        require_classical_errors(self.problem, "The Zcut rule", "median_model")
         design = self.design
         squares = (
             means[: design.n_columns] ** 2

@@ -1,6 +1,6 @@
 """A solved problem, and what is worked out from it on first use. The results put labels on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,10 +8,14 @@ import numpy as np
 
 from bayesvs.arguments import check_alpha, check_choice, check_count
 from bayesvs.design.design import Design
-from bayesvs.priors import ModelPrior, Prior
+from bayesvs.priors import MarginalPrior, ModelPrior, Prior
 from bayesvs.results import jointness
+from bayesvs.results.best_predictive import best_predictive
 from bayesvs.results.coefficients import Coefficients
+from bayesvs.results.prediction import row_weights
+from bayesvs.results.selected_model import SelectedModel, departure
 from bayesvs.results.selection_rules import Selection
+from bayesvs.search import bits
 from bayesvs.search.chains import Stopping
 from bayesvs.search.counting import PriorSummary, summarize_prior
 from bayesvs.search.mixture import Mixture
@@ -20,7 +24,7 @@ from bayesvs.search.problem import Problem
 from bayesvs.search.workers import Workers
 
 _MAX_LISTED = 2**20
-_MAX_COMPLETE_LOO = 2**14
+_JOINTNESS_MODELS, _JOINTNESS_SOLVES = 2**29, 200
 # Components of the mixture that gives intervals their shape. With 600, an end was up to 0.08
 # posterior sds off. A few models can afford every value of g.
 _COMPONENTS, _COMPONENTS_OF_FEW, _FEW_MODELS = 3000, 30_000, 64
@@ -89,20 +93,54 @@ class Solution:
         """Too large to keep."""
         return self.problem.mixture(self.posterior.sample, _WHOLE_SAMPLE)
 
-    def loo_mixture(self) -> Mixture:
-        sample, n_models = self.posterior.sample, self.problem.count[0]
-        # A model that is improbable only because of one row matters when that row is left out.
-        if self.posterior.is_exact and n_models <= _MAX_COMPLETE_LOO:
-            whole = self._again(n_top=n_models)
-            sample = Sample.of(whole.top_models, np.exp(np.maximum(whole.top_log_probs, -600)))
-        count = int(np.clip(5e6 / self.design.nobs, 200, _MAX_COMPLETE_LOO))
-        return self.problem.mixture(sample, count)
+    @property
+    def has_classical_errors(self) -> bool:
+        """Whether the rows are independent and normal given the columns, with one variance."""
+        return departure(self.problem) is None
+
+    @cached_property
+    def best_predictive(self) -> SelectedModel:
+        return best_predictive(self.selection, self.predictor, self.again)
 
     def estimator(self, name: str) -> Coefficients:
-        check_choice("estimator", name, ("bma", "hpm", "median"))
+        check_choice("estimator", name, ("bma", "hpm", "median", "best"))
         if name == "bma":
             return self.predictor
+        if name == "best":
+            return self.best_predictive.own_posterior
         return (self.selection.highest if name == "hpm" else self.selection.median).own_posterior
+
+    @cached_property
+    def standardizing(self) -> np.ndarray:
+        """Each column's sd over the response's; with a family, over 1. Weights count."""
+        variables = self.design.variables
+        weights = row_weights(variables)
+
+        def sd(values: np.ndarray) -> float:
+            centred = values - np.average(values, weights=weights)
+            return np.sqrt(np.average(centred**2, weights=weights)) * (np.ptp(values) > 0)
+
+        unit = 1.0 if self.problem.family else sd(variables.endog)
+        return np.array([sd(column) for column in variables.exog.T]) / unit
+
+    @cached_property
+    def given_inclusion(self) -> np.ndarray:
+        """Each coefficient's mean and sd given that its term is in the model."""
+        values, design = self.coefficients.given_nonzero(), self.design
+        sample = self.posterior.sample
+        if isinstance(self.prior, MarginalPrior) or design.orthogonalize:
+            return values
+        # A continuous spike leaves no coefficient at zero, so the draws in the slab are picked.
+        rows, terms = bits.members(sample.models)
+        for term in design.variables.terms:
+            values[:, term.columns] = np.nan
+            if len(held := rows[terms == design.positions.get(term.name, -1)]):
+                mixture = self.problem.mixture(
+                    Sample(*(part[held] for part in sample)), _COMPONENTS
+                )
+                own = Coefficients.of(self.problem, mixture)
+                values[:, term.columns] = own.mean_and_sd[:, term.columns]
+        return values
 
     @cached_property
     def full_model(self) -> Coefficients | None:
@@ -129,20 +167,43 @@ class Solution:
                 f"Joint probabilities take at most {jointness.MAX_TERMS:,} terms, not "
                 f"{len(self.design.terms):,}. Fit again with the most probable terms."
             )
-        joint = self._again(joint=True).joint if self.posterior.is_exact else None
+        joint = None if self.posterior.run else self.again(joint=True).joint
         return jointness.sampled_joint(self.posterior) if joint is None else joint
+
+    @cached_property
+    def jointness(self) -> dict[str, np.ndarray]:
+        """Each measure of jointness, for every pair of terms."""
+        if not self.posterior.is_exact:
+            return jointness.estimated_measures(self.joint, self.problem.space, self.posterior)
+        is_enumerated = self.posterior.method == "enumerate"
+        solves = _JOINTNESS_MODELS // self.problem.count[0] if is_enumerated else 0
+        solves = min(max(solves, 4), _JOINTNESS_SOLVES) * (
+            is_enumerated and not self.problem.family
+        )
+        return jointness.exact_measures(self.joint, self.problem.space, self._without, solves)
+
+    def _without(self, terms: list[int]) -> tuple[float, np.ndarray]:
+        """The log probability that these terms are out, and the inclusion probabilities then."""
+        weights = self.problem.model_weights
+        by_term = np.array(weights.by_term, dtype=float)
+        by_term[terms] = -np.inf
+        problem = replace(self.problem, model_weights=weights._replace(by_term=by_term))
+        if not problem.count[0]:
+            return np.nan, np.full(len(by_term), np.nan)
+        posterior = problem.solve("enumerate", Stopping(), self.workers)
+        return posterior.log_evidence - self.posterior.log_evidence, posterior.inclusion
 
     def top(self, n: int) -> np.ndarray:
         """The `n` most probable models, or as many as a sampler met."""
         check_count("n", n)
         known, n = self.selection.top[0], min(n, self.problem.count[0])
-        if n <= len(known) or not self.posterior.is_exact:
+        if n <= len(known) or self.posterior.run:
             return known[:n]
         if n > _MAX_LISTED:
             raise ValueError(f"n must be at most {_MAX_LISTED:,}, not {n:,}.")
-        return self._again(n_top=n).top_models[:n]
+        return self.again(n_top=n).top_models[:n]
 
-    def _again(self, **wanted: Any) -> Posterior:
+    def again(self, **wanted: Any) -> Posterior:
         """Repeat an exact fit, to collect something that the first pass did not keep."""
         method = "enumerate" if self.posterior.method == "enumerate" else "auto"
         return self.problem.solve(method, Stopping(), self.workers, **wanted)

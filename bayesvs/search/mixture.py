@@ -1,4 +1,4 @@
-"""The posterior of the coefficients, as a mixture of Student-t or normal laws."""
+"""The posterior of the coefficients, as a mixture of Student-t or normal distributions."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -66,6 +66,23 @@ class Mixture:
         picks = [(batch, wanted[batch.columns].any(axis=1)) for batch in self.batches]
         batches = [Components(*(values[rows] for values in batch)) for batch, rows in picks]
         return Mixture(batches, self.n_columns)
+
+    def thinned(self, count: int) -> "Mixture":
+        """About `count` of the components, weighted to stand for all."""
+        if count >= len(self.weights):
+            return self
+        rows, kept = thin(self.weights, count)
+        weights, batches, done = np.bincount(rows, kept, len(self.weights)), [], 0
+        for batch in self.batches:
+            own, done = weights[done : done + len(batch.weights)], done + len(batch.weights)
+            if own.any():
+                batches.append(Components(own[own > 0], *(values[own > 0] for values in batch[1:])))
+        return Mixture(batches, self.n_columns)
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether its components are so small that a compiled loop beats matrix products."""
+        return sum(batch.roots.size for batch in self.batches) < 64**2 * len(self.weights)
 
     @property
     def points_at_once(self) -> int:

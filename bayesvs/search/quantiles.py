@@ -34,7 +34,7 @@ class TMixtures:
     @np.errstate(divide="ignore")
     def log_pdf(self, x: np.ndarray) -> np.ndarray:
         log_pdfs = t_log_pdf((x[:, None] - self.centres) / self.scales, self.dof)
-        return special.logsumexp(log_pdfs - np.log(self.scales), b=self.weights, axis=1)
+        return log_sum(log_pdfs + np.log(self.weights / self.scales))
 
     def cdf(self, x: np.ndarray) -> np.ndarray:
         return self._cdf_and_pdf(x, slice(None))[0]
@@ -44,7 +44,8 @@ class TMixtures:
         mean, variance = self.moments()
         sd = np.sqrt(variance)
         if self.weights.shape[1] == 1:
-            return mean + self.scales[:, 0] * t_quantile(probs, self.dof)
+            levels, which = np.unique(probs, return_inverse=True)
+            return mean + self.scales[:, 0] * t_quantile(levels, self.dof)[which]
         # Cantelli's inequality brackets a quantile of any distribution.
         odds = np.sqrt(probs / (1 - probs))
         low, high, x = mean - sd / odds, mean + sd * odds, mean + sd * special.ndtri(probs)
@@ -66,24 +67,42 @@ class TMixtures:
     def _cdf_and_pdf(
         self, x: np.ndarray, rows: np.ndarray | slice
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Interpolated in ``z / (2 + |z|)``, which is far faster than the exact function."""
-        dofs, which = np.unique(self.dof, return_inverse=True)
-        table = np.concatenate([_cdf_table(dof) for dof in dofs])
         scales, weights = self.scales[rows], self.weights[rows]
-        z = (x[:, None] - self.centres[rows]) / scales
-        squeeze = 1 / (2 + np.abs(z))
-        position = z * squeeze * (_CELLS / 2) + (_CELLS / 2 + (_CELLS + 2) * which)
+        cdf, pdf = quick_t_cdf((x[:, None] - self.centres[rows]) / scales, self.dof)
+        return np.einsum("ij,ij->i", weights, cdf), np.einsum("ij,ij->i", weights, pdf / scales)
+
+
+def quick_t_cdf(z: np.ndarray, dof: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cdf, to 1e-7, and the density, with `dof` by column.
+
+    Interpolating in ``z / (2 + |z|)`` is far faster than the exact function.
+    """
+    dofs, which = np.unique(dof, return_inverse=True)
+    values, slopes, bends = np.hstack([_cdf_table(dof) for dof in dofs])
+    squeeze = 1 / (2 + np.abs(z))
+    position = z * squeeze * (_CELLS / 2) + (_CELLS / 2 + (_CELLS + 1) * which)
+    with np.errstate(invalid="ignore"):
         cell = position.astype(np.intp)
-        slope = np.diff(table).take(cell)
-        cdf = np.einsum("ij,ij->i", weights, table.take(cell) + slope * (position - cell))
-        return cdf, _CELLS * np.einsum("ij,ij->i", weights, slope * squeeze**2 / scales)
+    position -= cell
+    slope = slopes.take(cell, mode="clip") + bends.take(cell, mode="clip") * (position - 1)
+    return values.take(cell, mode="clip") + slope * position, _CELLS * slope * squeeze**2
+
+
+def log_sum(logs: np.ndarray) -> np.ndarray:
+    """``log(sum(exp(logs)))`` along the last axis, several times faster than SciPy's."""
+    peak = np.maximum(logs.max(axis=-1), -1e300)
+    with np.errstate(divide="ignore"):
+        return peak + np.log(np.exp(logs - peak[..., None]).sum(axis=-1))
 
 
 @lru_cache(maxsize=256)
 def _cdf_table(dof: float) -> np.ndarray:
+    """For each cell: the cdf at its start, its rise, and half its second difference."""
     squeezed = np.linspace(-1, 0, _CELLS // 2 + 1)[1:]
     lower = np.append(0.0, t_cdf(2 * squeezed / (1 + squeezed), dof))
-    return np.concatenate([lower, 1 - lower[-2::-1], [1.0]])
+    values = np.append(lower, 1 - lower[-2::-1])
+    slopes = np.diff(values, append=1.0)
+    return np.array([values, slopes, np.clip(np.gradient(slopes) / 2, -slopes, slopes)])
 
 
 def t_cdf(z: np.ndarray, dof: np.ndarray | float) -> np.ndarray:

@@ -13,6 +13,7 @@ from scipy import optimize, special, stats
 from bayesvs import BayesVarSel, datasets, priors
 
 TOLERANCE = 0.02  # posterior sds
+SIZES = priors.BetaBinomial()
 
 
 def unit_information(n, k):
@@ -132,12 +133,12 @@ def test_against_every_model(case):
     (y, x), g_law = CASES[case][0](), CASES[case][1]
     # Ordinary rows, and one far from the data, where the models disagree most.
     new = pd.concat([x[:2], x.max().to_frame().T], ignore_index=True)
-    results = BayesVarSel(y, x).fit(PRIORS[g_law])
+    results = BayesVarSel(y, x).fit(PRIORS[g_law], SIZES)
     truth, count = EveryModel(y, x, g_law, new.to_numpy(float)), x.shape[1] + 1
 
     found = all_intervals(results, new, 0.05)
     assert np.max(abs(found - truth.intervals(0.05)) / truth.sd[:, None]) < TOLERANCE
-    assert_array_equal(found, all_intervals(BayesVarSel(y, x).fit(PRIORS[g_law]), new, 0.05))
+    assert_array_equal(found, all_intervals(BayesVarSel(y, x).fit(PRIORS[g_law], SIZES), new, 0.05))
 
     positive = [1 - truth.slab_below(row, 0) / (1 - truth.spike(row)) for row in range(count)]
     assert_allclose(results.sign_probs, positive, atol=0.01)
@@ -154,7 +155,7 @@ def test_rare_terms_among_many_models():
     rng = np.random.default_rng(13)
     x = rng.normal(size=(30, 18)) * np.sqrt(0.2) + rng.normal(size=(30, 1)) * np.sqrt(0.8)
     y = 0.5 * x[:, :5].sum(axis=1) + rng.normal(size=30)
-    results = BayesVarSel(y, x).fit(priors.GPrior("n"))
+    results = BayesVarSel(y, x).fit(priors.GPrior("n"), SIZES)
     truth = EveryModel(y, x, unit_information, x[:0], depth=40)
     (rows,) = np.nonzero(results.inclusion_probs.between(0.06, 0.07).to_numpy())
     assert len(rows)
@@ -167,7 +168,7 @@ def test_rare_terms_among_many_models():
 def test_other_levels(alpha):
     y, x = split(datasets.load_hald(), "y")
     truth = EveryModel(y, x, robust, x[:2].to_numpy(float))
-    found = all_intervals(BayesVarSel(y, x).fit(), x[:2], alpha)
+    found = all_intervals(BayesVarSel(y, x).fit(model_prior=SIZES), x[:2], alpha)
     assert np.max(abs(found - truth.intervals(alpha)) / truth.sd[:, None]) < TOLERANCE
 
 

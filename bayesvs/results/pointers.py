@@ -1,0 +1,63 @@
+"""Where to turn, for the names that users of statsmodels type by habit."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+
+def _table(pointers: Mapping[str, str]) -> dict[str, str]:
+    return {name: text for names, text in pointers.items() for name in names.split()}
+
+
+RESULTS = _table({
+    "pvalues tvalues zvalues f_pvalue fvalue llr llr_pvalue": (
+        "A posterior has no p-values. Use inclusion_probs, sign_probs and conf_int(); or, for a "
+        "classical fit that ignores the selection, hpm.refit().{name}."
+    ),
+    "t_test t_test_pairwise": "Use contrast('a - b'), which takes the same notation.",
+    "f_test wald_test wald_test_terms compare_f_test compare_lr_test compare_lm_test": (
+        "Use inclusion_bayes_factors for a term, submodel(...).bayes_factor(other) for two "
+        "models, or contrast() for a restriction."
+    ),
+    "rsquared aic bic": "It belongs to one model. Use hpm.{name}, or top_models().",
+    "rsquared_adj prsquared pseudo_rsquared llf llnull deviance null_deviance pearson_chi2 "
+    "ssr ess mse_model mse_total centered_tss condition_number eigenvals": (
+        "It belongs to one model. Use top_models(), or hpm.refit() for statsmodels' own results."
+    ),
+    "df_model df_resid": "Models differ in size. Use expected_size, size_probs and nobs.",
+    "mse_resid": "Use scale, the posterior mean of the error variance.",
+    "get_robustcov_results HC0_se HC1_se HC2_se HC3_se cov_HC0 cov_HC1 cov_HC2 cov_HC3": (
+        "Errors change which models are probable, so fit again: model.fit(cov_type='HC3'), or "
+        "give the model cluster=."
+    ),
+    "get_influence outlier_test": "Use loo(), which predicts each row from all the others.",
+    "resid_response resid_pearson resid_deviance wresid": "Use resid: the response less the fit.",
+    "mu": "Use fittedvalues.",
+    "summary2": "Use summary(), summary_frame() or bayesvs.summary_col().",
+    "normalized_cov_params cov": "Use cov_params().",
+    "std_errors": "Use bse.",
+})  # fmt: skip
+
+SELECTED_MODEL = _table({
+    "pvalues tvalues t_test f_test wald_test wald_test_terms fvalue f_pvalue rsquared_adj llf "
+    "llnull deviance ssr df_model df_resid mse_resid scale summary summary2 get_influence "
+    "outlier_test compare_f_test compare_lr_test": (
+        "Use refit().{name}: that is statsmodels' own fit, which ignores the selection."
+    ),
+    "get_robustcov_results": "Use refit(cov_type=...).",
+    "prsquared": "Use rsquared, which is McFadden's with a family.",
+    "get_margeff": "Use results.get_margeff(), which averages over the models.",
+})  # fmt: skip
+
+
+class Pointing:
+    """Answers a missing attribute that is among its `_POINTERS` with what to use instead."""
+
+    _POINTERS: Mapping[str, str] = {}
+
+    if not TYPE_CHECKING:  # A type checker would then accept any misspelt attribute.
+
+        def __getattr__(self, name):
+            if name not in self._POINTERS:
+                return object.__getattribute__(self, name)
+            pointer = self._POINTERS[name].format(name=name)
+            raise AttributeError(f"{type(self).__name__} has no {name!r}. {pointer}")
