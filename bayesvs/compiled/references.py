@@ -15,7 +15,7 @@ from bayesvs.compiled.simd import intrinsic
 
 
 class Reference(types.Type):
-    def __init__(self, record: types.BaseNamedTuple) -> None:
+    def __init__(self, record: Any) -> None:
         self.record = record
         super().__init__(f"Reference({record})")
 
@@ -40,7 +40,7 @@ def by_reference(typing: Any, record: Any) -> Any:
 class _Fields(AttributeTemplate):
     key = Reference
 
-    def generic_resolve(self, kind: Reference, name: str) -> types.Type:
+    def generic_resolve(self, kind: Reference, name: str) -> Any:  # type: ignore[override]
         field = kind.record[kind.record.fields.index(name)]
         return Reference(field) if isinstance(field, types.BaseNamedTuple) else field
 

@@ -1,7 +1,6 @@
 """Sample the posterior over models, for any prior that the exact engine takes."""
 
 import numpy as np
-from scipy import special
 
 from bayesvs.compiled.simd import aligned, padded
 from bayesvs.linear.collapsed import schedule
@@ -18,22 +17,19 @@ from bayesvs.linear.evidence import MIN_Q, LinearEvidence
 from bayesvs.linear.evidence_table import tabulate
 from bayesvs.search import bits
 from bayesvs.search.chains import (
-    CHAINS,
     Segment,
     Stopping,
-    calibrated,
     run_chains,
-    size_probabilities,
 )
-from bayesvs.search.posterior import Posterior, Sample
+from bayesvs.search.posterior import Posterior
+from bayesvs.search.sampled import sampled_posterior
 from bayesvs.search.space import ModelSpace
 from bayesvs.search.workers import Workers
 
 _TABLE_ERROR = 1e-5
-_N_TOP = 1000
 _N_PEAKS = 8
 _CLIMB_SWEEPS = 8
-# Inner products are kept for this many columns, or for more if they take no more room than the data.
+# Inner products are kept for this many columns, or more if they take less room than the data.
 _MAX_GRAM_COLUMNS = 2500
 # No chain starts at a peak whose log weight is this far below the highest.
 _NEGLIGIBLE = 20.0
@@ -45,48 +41,7 @@ def sample_models(
     sampler = CollapsedSampler(evidence, space)
     sampler.find_peaks(stopping.seed, workers)
     draws = run_chains(sampler, stopping, workers, sampler.adapt)
-    inclusion = np.clip(draws.means, 0.0, 1.0)
-    weighted = calibrated(draws.models, draws.states, inclusion)
-    firsts, which = bits.distinct(draws.models)
-    sample = Sample.of(draws.models[firsts], np.bincount(which, weighted.weights))
-    log_weights = draws.states[firsts, 0]
-    log_total = _log_total(which, log_weights, sample.weights)
-
-    top = sample.models[np.argsort(-log_weights, kind="stable")[:_N_TOP]]
-    top, top_weights = sampler.ranked(np.vstack([top, sampler.peaks]))
-    # The listed models cannot hold more than the whole posterior.
-    log_total = np.maximum(log_total, special.logsumexp(top_weights))
-    return Posterior(
-        method="mcmc",
-        inclusion=inclusion,
-        size_probs=size_probabilities(sample, space.n_terms),
-        entropy=float(np.maximum(log_total - sample.weights @ log_weights, 0.0)),
-        log_evidence=float(log_total),
-        top_models=top,
-        top_log_probs=top_weights - log_total,
-        sample=sample,
-        run=draws.run,
-    )
-
-
-def _log_total(which: np.ndarray, log_weights: np.ndarray, shares: np.ndarray) -> float:
-    """The log of the sum of all models' weights, by capture and recapture.
-
-    It is the known weight of the models that the other chains saw, over the share of its time
-    that a chain spent in them. NaN if the chains hardly met.
-    """
-    counts = np.bincount(which)
-    per_draw = shares / counts
-    known, recaptured, meetings = [], 0.0, 0
-    for own in np.split(which, CHAINS):
-        is_seen = counts > np.bincount(own, minlength=len(counts))
-        again = own[is_seen[own]]
-        known.append(special.logsumexp(log_weights[is_seen]))
-        recaptured += per_draw[again].sum() / per_draw[own].sum()
-        meetings += len(again)
-    if meetings < 10:
-        return np.nan
-    return float(special.logsumexp(known) - np.log(recaptured))
+    return sampled_posterior(draws, space.n_terms, sampler.ranked, sampler.peaks)
 
 
 class CollapsedSampler:
