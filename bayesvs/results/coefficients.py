@@ -17,7 +17,7 @@ from bayesvs.search.quantiles import TMixtures
 # A variance this small beside the terms that it is the difference of has too few digits left.
 _CANCELLED = 1e-9
 _COLUMNS_AT_ONCE = 256
-_TIERS, _COMPONENTS_IN_FULL_DOUBT = (1, 16, 128, 512), 5000
+_TIERS, _COMPONENTS_IN_FULL_DOUBT = (1, 16, 128, 512), 12_000
 
 
 class Coefficients:

@@ -78,12 +78,11 @@ def _step(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Better ends, in the mixture's own sds from its own mean, and how far off they may be."""
     count = ends.shape[1]
-    blocks = aligned(-(-count // _BLOCK), len(inputs) + 2, _BLOCK)
-    padded = np.pad(np.vstack([inputs, ends]), [(0, 0), (0, -count % _BLOCK)], constant_values=1)
-    blocks[:] = padded.reshape(len(padded), -1, _BLOCK).transpose(1, 0, 2)
-    sums = np.zeros((len(blocks), 6, _BLOCK), np.float32)
-    _add_components(*forms, blocks, aligned(2, _BLOCK), sums)
-    sums = sums.transpose(1, 0, 2).reshape(6, -1)[:, :count].astype(float)
+    blocks = aligned(-(-count // _BLOCK), len(inputs), _BLOCK)
+    sums = np.zeros((len(blocks), 8, _BLOCK), np.float32)
+    blocks[:], sums[:, :2] = _in_blocks(inputs), _in_blocks(ends)
+    _add_components(*forms, blocks, aligned(2, _BLOCK), sums.reshape(len(blocks), -1))
+    sums = sums.transpose(1, 0, 2).reshape(8, -1)[2:, :count].astype(float)
 
     found, mean, sd = special.ndtri(0.5 + sums[:2]), sums[4], np.sqrt(sums[5] - sums[4] ** 2)
     slope = sums[2:4] * np.sqrt(2 * np.pi) * np.exp(found**2 / 2)
@@ -92,6 +91,11 @@ def _step(
     bend = 0.1 + np.abs(slope * (ends - mean) / found - 1)
     error = np.maximum(step**2, (scores - found) ** 2) * bend
     return (ends + np.clip(step, -1, 1) - mean) / sd, error
+
+
+def _in_blocks(values: np.ndarray) -> np.ndarray:
+    padded = np.pad(values, [(0, 0), (0, -values.shape[1] % _BLOCK)], constant_values=1)
+    return padded.reshape(len(values), -1, _BLOCK).transpose(1, 0, 2)
 
 
 def _forms_of(mixture: Mixture) -> _Forms:
@@ -136,10 +140,11 @@ def _add_components(
 ) -> None:
     """Sum the cdf less one half and the density at both ends, and the first two moments.
 
-    A block's rows are its points' slopes, then their base, their leverage and the two ends.
+    A block's rows are its points' slopes, then their base and their leverage. Its `sums` start
+    with the two ends.
     Columns may be nearly collinear, so the projection keeps double precision.
     """
-    base = blocks.shape[1] - 4
+    base = blocks.shape[1] - 2
     for number in range(len(blocks)):
         block, total = blocks[number], sums[number]
         for j in range(len(constants)):
@@ -166,18 +171,17 @@ def _add_components(
                     store(work, 1, lane + WIDTH, right)
             weight, inflation = np.float32(constants[j, 0]), np.float32(constants[j, 2])
             scale, terms = constants[j, 1], series[j]
+            # Places at fixed distances let the compiler see that the sums do not overlap.
             for i in range(_BLOCK):
                 centre, square = np.float32(work[0, i]), np.float32(work[1, i] * scale)
-                low, low_pdf = _cdf_and_pdf(np.float32(block[base + 2, i]) - centre, square, terms)
-                high, high_pdf = _cdf_and_pdf(
-                    np.float32(block[base + 3, i]) - centre, square, terms
-                )
-                total[0, i] += low
-                total[1, i] += high
-                total[2, i] += low_pdf
-                total[3, i] += high_pdf
-                total[4, i] += weight * centre
-                total[5, i] += weight * (centre * centre + square * inflation)
+                low, low_pdf = _cdf_and_pdf(total[i] - centre, square, terms)
+                high, high_pdf = _cdf_and_pdf(total[i + _BLOCK] - centre, square, terms)
+                total[i + 2 * _BLOCK] += low
+                total[i + 3 * _BLOCK] += high
+                total[i + 4 * _BLOCK] += low_pdf
+                total[i + 5 * _BLOCK] += high_pdf
+                total[i + 6 * _BLOCK] += weight * centre
+                total[i + 7 * _BLOCK] += weight * (centre * centre + square * inflation)
 
 
 @inlined
