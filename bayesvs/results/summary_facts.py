@@ -15,6 +15,7 @@ from bayesvs.linear.robust.full_estimate import Estimators
 from bayesvs.problems import make_problem
 from bayesvs.report.content import FitContent
 from bayesvs.results.coefficients import Coefficients
+from bayesvs.results.effects import treatment_effect
 from bayesvs.results.selected_model import model_table
 from bayesvs.results.solution import Solution
 from bayesvs.search.counting import describe_count
@@ -77,7 +78,7 @@ def fit_content(fit: Solution, alpha: float) -> FitContent:
         "AIC": fit.selection.lowest_aic,
         "BIC": fit.selection.lowest_bic,
     }
-    if fit.prior.is_rescaled:
+    if fit.prior.is_rescaled and fit.has_classical_errors:
         chosen["Zcut"] = fit.selection.zcut(fit.coefficients.moments.mean, 0.10)
     # One batch of fits serves both tables.
     top = fit.selection.top[0][:_TOP_MODELS]
@@ -203,22 +204,22 @@ def _diagnostics(fit: Solution) -> tuple[dict[str, str], list[str]]:
 
 
 def _effect(fit: Solution, alpha: float) -> pd.DataFrame | None:
-    design = fit.design
-    if design.variables.treatment is None:
+    """The treatment's average effect, beside that of the full model."""
+    if fit.design.variables.treatment is None:
         return None
-    columns = list(design.variables.flat_terms[-1].columns)
-    estimates = {"Model average": (fit.coefficients, fit.intervals(alpha))}
+    frames = {"Model average": treatment_effect(fit.coefficients, alpha)}
     for label, full in _full_models(fit).items():
         if full is not None:
-            estimates[f"Full model ({label})"] = full, full.intervals_and_signs(alpha)
-    rows = {}
-    for column in columns:
-        for label, (coefficients, intervals) in estimates.items():
-            mean, sd = coefficients.mean_and_sd[:, column]
+            frame = frames[f"Full model ({label})"] = treatment_effect(full, alpha)
             # The classical standard error is the Student-t's scale, not its sd.
-            sd /= np.sqrt(coefficients.mixture.inflation[0]) if label != "Model average" else 1.0
-            rows[f"{coefficients.names[column]}: {label}"] = mean, sd, *intervals[:2, column]
-    return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "ci_lower", "ci_upper"])
+            frame["sd"] /= np.sqrt(full.mixture.inflation[0])
+    average = frames["Model average"]
+    rows = {
+        f"{name}: {label}": frame.loc[name]
+        for name in average.index
+        for label, frame in frames.items()
+    }
+    return pd.DataFrame(rows).T
 
 
 def _full_models(fit: Solution) -> dict[str, Coefficients | None]:
