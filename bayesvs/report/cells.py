@@ -25,14 +25,11 @@ class Wrapping(str):
         return text
 
 
-def pieces_of(cell: str) -> list[str]:
-    return cell.pieces if isinstance(cell, Wrapping) else [cell]
-
-
 def wrap(cell: str, width: float, measure: Callable[[str], float] | None = None) -> list[str]:
-    first, *rest = pieces_of(cell)
-    lines = [first]
-    for piece in rest:
+    if not isinstance(cell, Wrapping):
+        return [cell]
+    lines = cell.pieces[:1]
+    for piece in cell.pieces[1:]:
         longer = f"{lines[-1]} {piece}"
         fits = (measure or display_width)(longer) <= width
         lines[-1:] = [longer] if fits else [lines[-1], piece]
@@ -56,7 +53,9 @@ def display_width(text: str) -> int:
 
 def least_width(cell: str) -> int:
     """The width of a cell that wraps wherever it can."""
-    return max(map(display_width, pieces_of(cell)))
+    return (
+        max(map(display_width, cell.pieces)) if isinstance(cell, Wrapping) else display_width(cell)
+    )
 
 
 def words(text: object) -> Wrapping:

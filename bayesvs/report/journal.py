@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesvs.report import latex
 from bayesvs.report.cells import printable, words
-from bayesvs.report.tables import USUAL_WIDTH, Document, TextTable, csv_lines
+from bayesvs.report.tables import Document, TextTable, csv_lines
 
 _BRACKETS = {"mean": "{}", "sd": "({})", "PIP": "[{}]"}
 _LATEX_KEY = re.compile(r"[^\\{}%#~$^&\x00-\x1f]+")
@@ -60,7 +60,6 @@ class JournalTable(Document):
         ]
         aligns, rules = "l" + "c" * len(names), [1, 1 + len(figures)]
         table = TextTable(["", *names], body, aligns, rules=rules)
-        table.width = min(table.unwrapped_width(), USUAL_WIDTH)
         super().__init__([table], [])
         self.add_extra_txt([printable(f"Notes: {note}")])
 

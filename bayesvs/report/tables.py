@@ -39,11 +39,14 @@ class TextTable(SimpleTable):
     ) -> None:
         grid = [header, *rows] if header else rows
         super().__init__([list(map(printable, row)) for row in grid], title=printable(title))
-        self.has_header, self.stretching, self.width = bool(header), stretching, USUAL_WIDTH
+        self.has_header, self.stretching = bool(header), stretching
         self.aligns = aligns or "l" + "r" * (len(grid[0]) - 1)
         self.rules = {1, *(row + 1 for row in rules)} if header else set(rules)
         # Text needs a wider gap than numbers do to read as a new column.
         self.gaps = [0] + [1 if align == "r" else 2 for align in self.aligns[1:]]
+        # A narrow table of models would look lost at statsmodels' width.
+        usual = min(self._unwrapped_width(), USUAL_WIDTH) if "c" in self.aligns else USUAL_WIDTH
+        self.width = max(usual, self._least_width())
 
     def _grid(self) -> list[list[str]]:
         return [[c if isinstance(c, str) else str(c) for c in row] for row in self.data]
@@ -60,19 +63,20 @@ class TextTable(SimpleTable):
         aligns = self.aligns if len(row) == len(widths) else self.aligns[:last] + "l"
         return zip(row, [*widths[:last], sum(widths[last:])], aligns, strict=True)
 
-    def least_width(self) -> int:
+    def _least_width(self) -> int:
         least = self._widest(least_width, self.gaps)
         spans = (
             sum(least[: len(row) - 1]) + self.gaps[len(row) - 1] + least_width(row[-1])
             for row in self._grid()
+            if len(row) < len(least)
         )
-        return int(max(sum(least), *spans))
+        return int(max([sum(least), *spans]))
 
-    def unwrapped_width(self) -> int:
+    def _unwrapped_width(self) -> int:
         return int(sum(self._widest(display_width, self.gaps))) + len(self.gaps) - 1
 
     def as_text(self) -> str:
-        total, least = max(self.width, self.least_width()), self._widest(least_width, self.gaps)
+        total, least = self.width, self._widest(least_width, self.gaps)
         numeric = [align != "l" for align in self.aligns]
         widths = _grown(
             least,
@@ -163,7 +167,7 @@ class Document(Summary):
     def __init__(self, tables: Sequence[TextTable], notes: Sequence[str]) -> None:
         super().__init__()
         self.tables = list(tables)
-        self.width = max(max(table.width, table.least_width()) for table in tables)
+        self.width = max(table.width for table in tables)
         for table in tables:
             table.width = self.width
         if notes:

@@ -52,7 +52,15 @@ class PriorComparison:
         return f"<PriorComparison of {len(self.results)} priors; print(comparison.summary())>"
 
     def summary(self) -> "Summary":
-        """The inclusion probabilities and the selected models, side by side."""
+        """The inclusion probabilities and the selected models, side by side.
+
+        Examples
+        --------
+        >>> from bayesvs import BayesVarSel, datasets, priors
+        >>> model = BayesVarSel.from_formula("y ~ .", datasets.load_hald())
+        >>> model.compare_priors({"BIC": priors.BIC()}).summary().tables[1].data[0]
+        ['', 'BIC']
+        """
         from bayesvs.report.summary import table_summary
 
         fits, first = self.results, next(iter(self.results.values()))
@@ -67,6 +75,9 @@ class PriorComparison:
             ["Lowest AIC", "Lowest BIC"],
         )
         facts = {"Dep. Variable": first.model.endog_name, "No. Observations": f"{first.nobs:,}"}
+        if (family := first._problem.family) is not None:
+            facts["Family"] = family.title
+        facts["Errors"] = first._problem.errors.describe(first.nobs)
         notes = [_LEGEND, *self._notes()]
         if len(order) > _MOST_ROWS:
             notes.append(f"Only the {_MOST_ROWS} most probable of {len(order):,} terms are shown.")
@@ -74,10 +85,13 @@ class PriorComparison:
 
     def _notes(self) -> list[str]:
         fits, notes = self.results.values(), []
+        first = next(iter(fits))
         for label, fit in self.results.items():
             both = (describe(prior) for prior in (fit.prior, fit.model_prior) if prior is not None)
-            notes.append(f"{label}: {', '.join(both)}.")
-        first = next(iter(fits))
+            errors = fit._problem.errors.describe(fit.nobs)
+            # A prior with no robust form can fall back to other errors than the header names.
+            remark = f"; errors {errors}" * (fit.cov_type != first.cov_type)
+            notes.append(f"{label}: {', '.join(both)}{remark}.")
         if not all(m.exact for m in (first.aic_model, first.bic_model, *(f.hpm for f in fits))):
             notes.append("A size marked ? is that of the best model found, not proven best.")
         if seeds := {fit.seed for fit in fits} - {None}:
@@ -86,7 +100,19 @@ class PriorComparison:
         return notes
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """Each term's inclusion probability under each prior."""
+        """Each term's inclusion probability under each prior.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default on a new figure.
+
+        Examples
+        --------
+        >>> from bayesvs import BayesVarSel, datasets, priors
+        >>> model = BayesVarSel.from_formula("y ~ .", datasets.load_hald())
+        >>> figure = model.compare_priors([priors.BIC(), priors.AIC()]).plot()
+        """
         from bayesvs.report import plots
 
         return plots.comparison(self.inclusion_probs, ax)
@@ -112,7 +138,8 @@ class PriorPath:
         A column for each term.
     entropy, expected_size : Series
     cv_error : Series
-        The root of the mean leave-one-out squared error, ``results.loo()["mse"]``.
+        The root of the mean leave-one-out squared error, ``results.loo()["mse"]``. That is for
+        the linear model with independent errors and no instruments; otherwise it is NaN.
     """
 
     def __init__(self, values: pd.Index, fits: Iterable[BayesVarSelResults]) -> None:
@@ -128,7 +155,19 @@ class PriorPath:
         return f"<PriorPath over {len(self.entropy)} values; see .inclusion_probs and .plot()>"
 
     def plot(self, ax: Any = None) -> "Figure":
-        """The four quantities against the value. Give four axes, or one for the first alone."""
+        """The four quantities against the value.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes or sequence of four, optional
+            Where to draw; by default on a new figure. One gets the inclusion probabilities alone.
+
+        Examples
+        --------
+        >>> from bayesvs import BayesVarSel, datasets, priors
+        >>> model = BayesVarSel.from_formula("y ~ .", datasets.load_hald())
+        >>> figure = model.prior_path(priors.GPrior, [1, 10, 100]).plot()
+        """
         from bayesvs.report import plots
 
         return plots.prior_path(
@@ -137,5 +176,7 @@ class PriorPath:
 
 
 def _cv_error(fit: BayesVarSelResults) -> float:
+    if not fit._solution.has_classical_errors:
+        return np.nan
     errors = np.ma.masked_invalid(fit.loo()["mse"].to_numpy())
     return float(np.sqrt(np.ma.filled(np.ma.average(errors, weights=fit.model.weights), np.inf)))
