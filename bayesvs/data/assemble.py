@@ -8,7 +8,6 @@ import numpy as np
 
 from bayesvs.data.columns import Factor, check_finite
 from bayesvs.data.encoder import TableEncoder
-from bayesvs.data.evaluation.scope import columns_used
 from bayesvs.data.groups import Cells, Grouping
 from bayesvs.data.new_data import ArrayLayout
 from bayesvs.data.predictors import Predictors
@@ -175,11 +174,12 @@ def _check_distinct(names: list[str]) -> None:
 
 def _reads_again(first: Node, others: list[Node], rows: Rows) -> Node | None:
     """A variable that is `first`, or is made from the one column that `first` is made from."""
-    used = columns_used(first, rows.table)
+    used = rows.learned[first.key].columns
     has_one_source = len(used) == 1 and not rows.learned[first.key].spans_rows
     for node in others:
-        is_row_wise = has_one_source and not rows.learned[node.key].spans_rows
-        if node.key == first.key or (is_row_wise and used[0] in columns_used(node, rows.table)):
+        learned = rows.learned[node.key]
+        shares_it = has_one_source and not learned.spans_rows and used[0] in learned.columns
+        if shares_it or node.key == first.key:
             return node
     return None
 

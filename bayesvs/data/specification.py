@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesvs.data.columns import as_numbers
 from bayesvs.data.evaluation.functions import FACTOR_MAKERS
+from bayesvs.data.evaluation.lags import check_lags_have_units
 from bayesvs.data.evaluation.scope import check_names
 from bayesvs.data.recipes import number_node
 from bayesvs.data.roles import Roles
@@ -112,7 +113,7 @@ def read_auxiliaries(roles: Roles, table: Table) -> Auxiliaries:
         if isinstance(given, str):
             return [number_node(given, argument, table)]
         name = str(getattr(given, "name", None))
-        if not _is_column(table.align(given, argument), name, table, as_groups=False):
+        if not _equals_column(table.align(given, argument), name, table, as_groups=False):
             table.add(name := table.free_name(argument), given, argument)
             arrays.add(column_node(name).key)
         return [column_node(name)]
@@ -165,7 +166,7 @@ def _named_or_given(given: Any, argument: str, table: Table) -> list[Product]:
         vectors = named_vectors(item, argument)
         for name, vector in vectors:
             column = table.align(vector, argument)
-            if not name or not _is_column(column, name, table, argument != "instruments"):
+            if not name or not _equals_column(column, name, table, argument != "instruments"):
                 if not name or name in table:
                     number = "" if len(items) == len(vectors) == 1 else len(products) + 1
                     name = table.free_name(f"{argument.removesuffix('s')}{number}")
@@ -189,7 +190,7 @@ def _items(given: Any, n_rows: int) -> list[Any]:
     return list(given) if is_list else [given]
 
 
-def _is_column(vector: Column, name: str, table: Table, as_groups: bool) -> bool:
+def _equals_column(vector: Column, name: str, table: Table, as_groups: bool) -> bool:
     """Whether a vector such as ``data["pop"]`` still is the data's column of its name."""
     if name not in table or table[name].ndim > 1:
         return False
@@ -238,6 +239,10 @@ def check_roles(specification: Specification) -> None:
         raise DataError(
             "exposure is for counts, with family='poisson' or 'negative_binomial'. To add a term "
             "whose coefficient is one, pass offset=."
+        )
+    if auxiliaries.groups:
+        check_lags_have_units(
+            [*specification.response, *specification.predictors, *auxiliaries.nodes]
         )
     if len(auxiliaries.clusters) > 2:
         raise DataError(

@@ -201,6 +201,7 @@ def test_labels_that_do_not_line_up(panel, labels, cause):
         ("y ~ x", {"cluster": ["a", "b"] * 20}, "cluster has 40 values"),
         ("y ~ x", {"cluster": "firm + year + z"}, "one or two"),
         ("y ~ x", {"cluster": "frim"}, "Did you mean 'firm'"),
+        ("y ~ lag(x) | firm", {}, "across the groups"),
         ("y ~ x | firm:year", {}, "use up the rows"),
         ("y ~ x | firm:z", {}, "'z' holds measurements"),
         ("y ~ x", {"cluster": ["a", "a ", "b"] * 20}, "stray spaces"),
