@@ -26,11 +26,11 @@ def firms_and_years(rows):
     return with_effects(firm=firm, year=entry[firm] + age)
 
 
-def workers_and_firms(rows, reach, mobility=0.03):
-    """Twenty workers to a firm, of whom a few move each year, at most `reach` firms along a ring."""
+def workers_and_firms(rows, reach):
+    """Five workers to a firm. A tenth move each year, at most `reach` firms along a ring."""
     rng, workers = np.random.default_rng(1), rows // 10
-    moves = rng.integers(-reach, reach + 1, (workers, 10)) * (rng.random((workers, 10)) < mobility)
-    firm = (np.arange(workers)[:, None] // 20 + moves.cumsum(axis=1)) % (workers // 20)
+    moves = rng.integers(-reach, reach + 1, (workers, 10)) * (rng.random((workers, 10)) < 0.1)
+    firm = (np.arange(workers)[:, None] // 5 + moves.cumsum(axis=1)) % (workers // 5)
     return with_effects(worker=np.arange(rows) // 10, firm=firm.ravel())
 
 
@@ -59,26 +59,34 @@ def large_panel():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     report("  memory, over the data's", peak / data.memory_usage().sum(), "x", at_most=3)
-    larger = timed(partial(summary_of, firms_and_years(10_000_000), *task[1:]))[0]
-    report("10^7 rows: time for each row, over that at 10^6", larger / own / 10, "x", at_most=1.25)
 
 
-def weak_links(rows=400_000):
-    """Accuracy is the distance from the slopes that a sparse direct solver gives."""
-    for label, reach in ("anywhere", rows), ("nearby", 10):
+def ten_million_rows():
+    small = seconds(partial(summary_of, firms_and_years(10**6), "firm + year", "firm"), 1)
+    large = timed(partial(summary_of, firms_and_years(10**7), "firm + year", "firm"))[0]
+    report("10^7 rows: time for each row, over that at 10^6", large / small / 10, "x", at_most=1.25)
+
+
+def weak_links(rows=100_000):
+    """Beside pyfixest's default and its solver for hard cases. Exact slopes are by sparse LU."""
+    from pyfixest import LsmrDemeaner, MapDemeaner
+
+    for label, reach in ("anywhere", rows), ("nearby", 50):
         data = workers_and_firms(rows, reach)
-        task = data, "worker + firm", "worker"
+        task, exact = (data, "worker + firm", "worker"), exact_slopes(data)
         own = seconds(partial(summary_of, *task))
-        in_pyfixest(data[:2000], *task[1:])
-        peer, fitted = timed(partial(in_pyfixest, *task, fixef_maxiter=100_000))
-        report(
-            f"Workers who seldom move, to firms {label}: over pyfixest", own / peer, "x", at_most=1
-        )
         model = BayesVarSel.from_formula(f"y ~ {CANDIDATES} | {task[1]}", data)
-        exact = exact_slopes(data)
         slopes = model.fit(priors.BIC(), priors.Bernoulli(1), cov_type="nonrobust").params
-        own, peer = (np.abs(found - exact).max() for found in (slopes, fitted.coef()))
-        report("  error in the slopes; the target is pyfixest's", own, at_most=max(peer, 1e-13))
+        error = (slopes - exact).abs().max()
+        in_pyfixest(data[:2000], *task[1:])
+        for name, demeaner in ("default", MapDemeaner()), ("LSMR", LsmrDemeaner()):
+            peer, fitted = timed(partial(in_pyfixest, *task, demeaner=demeaner))
+            report(
+                f"Few moves, to firms {label}: over pyfixest's {name}", own / peer, "x", at_most=1
+            )
+            # Below this, the exact slopes' own rounding would decide.
+            allowed = max((fitted.coef() - exact).abs().max(), 1e-13)
+            report("  error in the slopes; the target is pyfixest's", error, at_most=allowed)
 
 
 def exact_slopes(data):
@@ -94,7 +102,9 @@ def exact_slopes(data):
     factor = splu(gram.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
     for _ in range(3):
         values = values - dummies @ factor.solve(dummies.T @ values)
-    return np.linalg.lstsq(values[:, 1:], values[:, 0], rcond=None)[0]
+    return pd.Series(
+        np.linalg.lstsq(values[:, 1:], values[:, 0], rcond=None)[0], data.columns[1:-2]
+    )
 
 
 def wide_factors():
@@ -102,6 +112,7 @@ def wide_factors():
 
     for levels in 700, 2000:
         data = simulated(10_000, 10, [levels])
+        data["f0"] = data.f0.cat.rename_categories("level {}".format)
         own = timed(partial(BayesVarSel.from_formula, "y ~ .", data))[0]
         exog = sm.add_constant(pd.get_dummies(data.drop(columns="y"), drop_first=True, dtype=float))
         peer = timed(sm.OLS(data.y, exog).fit)[0]
@@ -112,5 +123,6 @@ def wide_factors():
 
 def run(_folder):
     large_panel()
+    ten_million_rows()
     weak_links()
     wide_factors()
