@@ -138,8 +138,8 @@ class Variables:
             if grouping.name in (name, f"C({name})"):
                 return grouping
         raise DataError(
-            f"{argument} names {name!r}, which the model has not kept. Pass the labels "
-            f"themselves, as in data[{name!r}]."
+            f"{argument} names {name!r}, which is none of the model's groups. Pass that column of "
+            f"the data, as in data[{name!r}], with a label for each of its {self.n_given:,} rows."
         )
 
     def _grouping(self, name: str, vector: Any, argument: str) -> Grouping:

@@ -185,7 +185,7 @@ def test_outside_labels_line_up_on_any_index(panel, index):
         (np.arange(59), "59 values"),
         (pd.Series(np.arange(60), np.arange(60) + 5), "index of groups"),
         ([None] + [1] * 59, "missing in row 0"),
-        ("firm", "has not kept"),
+        ("firm", "none of the model's groups"),
     ],
 )
 def test_labels_that_do_not_line_up(panel, labels, cause):
