@@ -12,7 +12,9 @@ NARROW_GAPS = r"\setlength{\tabcolsep}{3pt}"
 # The rows of a table that leave room on an article's page for a caption and notes.
 PAGE_ROWS = {SMALL: 43, SMALLER: 55}
 # Widths are in digits of small type. An article's line holds this many at 10, 11 and 12 points.
-LINE_WIDTH, GAP = 77, 1.5
+LINE_WIDTH, _SHORT_WORD = 77, 9
+# Each alignment's column type after the first column, and the gap to its left.
+COLUMNS = {"l": (r"@{\quad}l", 2.1), "c": ("c", 1.5), "r": ("r", 1.5)}
 _WIDTHS = {
     **dict.fromkeys("0123456789acegosz/*", 1.0),
     **dict.fromkeys("bdhknpquvxy_", 1.12),
@@ -84,7 +86,9 @@ def width(text: str) -> float:
 
 
 def least_width(text: str) -> float:
-    return max(map(width, _FRAGMENT.findall(text)), default=0)
+    """Short words stay whole. A long name may break after its punctuation."""
+    whole = min(max(map(width, text.split(" "))), _SHORT_WORD)
+    return max([whole, *map(width, _FRAGMENT.findall(text))])
 
 
 def cell(text: str, room: float, align: str) -> str:
@@ -94,7 +98,7 @@ def cell(text: str, room: float, align: str) -> str:
         return indent + escape(bare)
     broken = (
         r"\allowbreak{}".join(map(escape, _FRAGMENT.findall(word)))
-        if width(INDENT + word) > room
+        if width(INDENT * bool(indent) + word) > room
         else escape(word)
         for word in bare.split(" ")
     )

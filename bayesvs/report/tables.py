@@ -119,7 +119,8 @@ class TextTable(SimpleTable):
 
     def tabulars(self, size: str = latex.SMALL) -> list[str]:
         """A tabular cannot break, so there is one for each page. Each fits an article's line."""
-        gaps, grid = [0.0] + [latex.GAP] * (len(self.aligns) - 1), self._grid()
+        types, gaps = zip(("l", 0.0), *(latex.COLUMNS[a] for a in self.aligns[1:]), strict=True)
+        grid = self._grid()
         unwrapped = self._widest(latex.width, gaps)
         widths = _grown(
             self._widest(latex.least_width, gaps),
@@ -147,7 +148,7 @@ class TextTable(SimpleTable):
                 cells[-1] = rf"\multicolumn{{{span}}}{{l@{{}}}}{{{cells[-1]}}}"
             pages[-1].append(" & ".join(cells) + r" \\")
             used += max(heights)
-        opening = rf"\begin{{tabular}}{{@{{}}{self.aligns}@{{}}}}"
+        opening = rf"\begin{{tabular}}{{@{{}}{''.join(types)}@{{}}}}"
         return [
             "\n".join([opening, r"\toprule", *page, r"\bottomrule", r"\end{tabular}"])
             for page in pages

@@ -187,15 +187,18 @@ def _column(result: Any) -> _Column:
 
 def _with_fixed_effects(column: _Column) -> _Column:
     """Name the absorbed factors, and with them the dummies that are too many to print."""
-    terms = {
-        e.name: _LEVEL.sub("", e.name)
-        for e in column.estimates
-        if _LEVEL.search(e.name) and math.isnan(e.inclusion_prob)
-    }
+    variables = column.variables
+    candidates = set(variables.column_names[variables.n_flat :]) if variables else set()
+    dummies = (e.name for e in column.estimates if _LEVEL.search(e.name))
+    terms = {name: _LEVEL.sub("", name) for name in dummies if name not in candidates}
     many = [term for term, count in Counter(terms.values()).items() if count + 1 >= MANY_LEVELS]
-    absorbed = [factor.name for factor in column.variables.absorbed] if column.variables else []
+    absorbed = [factor.name for factor in variables.absorbed] if variables else []
+    # Beside dummies that are not shown, the intercept is only the effect of their base level.
+    hidden = {name for name, term in terms.items() if term in many} | (
+        {INTERCEPT} if many else set()
+    )
     return column._replace(
-        estimates=[e for e in column.estimates if terms.get(e.name) not in many],
+        estimates=[e for e in column.estimates if e.name not in hidden],
         effects=[_AS_FACTOR.sub(r"\1", name) for name in (*column.effects, *absorbed, *many)],
         clusters=[_AS_FACTOR.sub(r"\1", name) for name in column.clusters],
     )

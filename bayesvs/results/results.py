@@ -184,6 +184,11 @@ class BayesVarSelResults(ModelAverage):
         coefficients, name = self._solution.coefficients, self._column_name(name)
         column = coefficients.names.get_loc(name)
         mean, sd = coefficients.mean_and_sd[:, column]
+        if np.isnan(sd) or column not in self._design.reported_columns:
+            raise ValueError(
+                f"{name!r} has no posterior here: it is absorbed, or a fixed effect to which "
+                "robust errors give no sd. Choose another coefficient."
+            )
         spike, density = 1.0, pd.Series([0.0, 0.0], [-1.0, 1.0])
         if sd > 0:
             prob, slab = coefficients.density(column)

@@ -37,6 +37,7 @@ def arguments(k):
     noisy = (probs.values + rng.normal(0, 0.1, (9, k)) / np.arange(1, 10)[:, None]).clip(0, 1)
     path, curve = pd.DataFrame(noisy, values, terms), pd.Series(np.log(values), values)
     trace = path.set_axis(2000 * np.arange(1, 10))
+    estimates = pd.DataFrame({"mean": signs, "ci_lower": signs - 1, "ci_upper": signs + 1})
     return {
         "inclusion": (probs, probs * 0 + 0.5, signs),
         "model_map": (models, pd.Series(0.1 / np.arange(1, 81)), probs),
@@ -45,6 +46,7 @@ def arguments(k):
         "jointness": (pd.DataFrame(measure + measure.T, terms, terms), "Jointness"),
         "convergence": (trace, pd.Series(0.3 / np.sqrt(trace.index), trace.index), 0.0025),
         "comparison": (path.head(3).T.set_axis(["Robust()", "BIC()", AWKWARD], axis=1),),
+        "intervals": (estimates.assign(inclusion_prob=probs), "Coefficient"),
         "prior_path": (path, curve, curve, curve),
     }
 

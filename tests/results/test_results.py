@@ -78,6 +78,12 @@ def test_priors_compare_where_leaving_out_a_row_has_no_meaning(results):
     assert ("clustered by" in text) == (results.cov_type == "cluster")
 
 
+def test_a_fixed_effect_without_an_sd_has_no_density():
+    results = BayesVarSel.from_formula("y ~ a + b", DATA, always="C(firm)").fit()
+    with pytest.raises(ValueError, match="no posterior"):
+        results.plot_coefficient("C(firm)[T.3]")
+
+
 def test_standardized_coefficients_are_those_of_standardized_data():
     data = DATA[["y", "a", "b", "c"]] * [3, 10, 0.1, 1] + 5
     frame = BayesVarSel.from_formula("y ~ .", data).fit().summary_frame(standardized=True)

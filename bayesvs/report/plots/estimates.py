@@ -71,7 +71,7 @@ def intervals(table: pd.DataFrame, label: str, ax: Axes | None = None) -> Figure
     entries: Entries = []
     for shown, fill, meaning in [
         (~(probs < 0.5), BLUE, "Posterior mean"),
-        (probs < 0.5, "white", "The same, with PIP below 0.5"),
+        (probs < 0.5, "white", "PIP below 0.5"),
     ]:
         if shown.any():
             (dots,) = ax.plot(table["mean"].to_numpy()[shown], rows[shown], "o", c=BLUE, mfc=fill)
@@ -83,7 +83,7 @@ def intervals(table: pd.DataFrame, label: str, ax: Axes | None = None) -> Figure
     margin.tick_params(length=0)
     ax.set_xlabel(label + remark, **VERBATIM)
     axes.open_frame(ax)
-    axes.legend(ax, [*entries, (bars, "Credible interval")], columns=3)
+    axes.legend(ax, [*entries, (bars, "Interval")], columns=3)
     return axes.figure_of(ax)
 
 
