@@ -71,7 +71,7 @@ def weak_links(rows=100_000):
     """Beside pyfixest's default and its solver for hard cases. Exact slopes are by sparse LU."""
     from pyfixest import LsmrDemeaner, MapDemeaner
 
-    for label, reach in ("anywhere", rows), ("nearby", 50):
+    for label, reach in ("anywhere", rows), ("nearby", 200):
         data = workers_and_firms(rows, reach)
         task, exact = (data, "worker + firm", "worker"), exact_slopes(data)
         own = seconds(partial(summary_of, *task))
