@@ -10,10 +10,11 @@ from scipy import linalg
 from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.regression import linear_model
 
+from bayesvs.data.assemble import checked_clusters
 from bayesvs.data.variables import Grouping
 from bayesvs.design.absorbing import rank_of
 from bayesvs.design.design import Design
-from bayesvs.design.errors import Errors
+from bayesvs.design.errors import COV_TYPES, Errors
 from bayesvs.design.within import response_of
 from bayesvs.exceptions import quoted
 from bayesvs.families import Family
@@ -22,6 +23,7 @@ from bayesvs.search.problem import Problem
 
 # Well short of 1e15, where statsmodels' pseudo-inverse drops a column.
 _MAX_CONDITION = 1e9
+_SPELLINGS = {name.lower(): name for name in COV_TYPES}
 _LABELS_NEEDED = {"cluster": "groups", "hac-groupsum": "time", "nw-groupsum": "time"}
 
 
@@ -46,15 +48,18 @@ def _error_options(
 ) -> tuple[dict[str, Any], Sequence[Grouping]]:
     """The options, with the fit's errors where they name none; and the clusters, if any."""
     cov_type, clusters = given.get("cov_type") or errors.cov_type, errors.clusters
+    cov_type = _SPELLINGS.get(cov_type.lower(), cov_type)
     options, keywords = given | {"cov_type": cov_type}, dict(given.get("cov_kwds") or {})
     for name in {"groups", "time"} & {*keywords}:
         ways = design.variables.groupings(keywords[name], f"cov_kwds[{name!r}]")
-        keywords[name], clusters = _codes(ways), ways if name == "groups" else clusters
+        keywords[name] = _codes(ways)
+        if name == "groups":
+            clusters = tuple(map(checked_clusters, ways))
     if cov_type == "cluster" and clusters and "groups" not in keywords:
         keywords["groups"] = _codes(clusters)
         # With few clusters the normal distribution, statsmodels' default, overstates the evidence.
         options.setdefault("use_t", design.variables.family is None)
-    if cov_type.upper() == "HAC":
+    if cov_type == "HAC":
         keywords.setdefault("maxlags", errors.lags(design.n_rows))
     if (needed := _LABELS_NEEDED.get(cov_type)) and needed not in keywords:
         raise ValueError(
@@ -92,14 +97,14 @@ def _least_squares(columns: ModelColumns, options: dict[str, Any]) -> Any:
     """OLS or WLS on what the absorbed effects leave, and with instruments on its second stage."""
     design, variables = columns.design, columns.design.variables
     rows = np.column_stack([columns.fitted(), response_of(variables)])
-    roots = np.ones((len(rows), 1)) if variables.weights is None else np.sqrt(variables.weights)
-    roots, absorber = roots.reshape(-1, 1), design.within.absorber
+    roots = 1.0 if variables.weights is None else np.sqrt(variables.weights)[:, None]
+    absorber = design.within.absorber
 
     def whitened(matrix: np.ndarray) -> np.ndarray:
         return matrix * roots if absorber is None else absorber.residuals(matrix)
 
-    observed = rows if absorber is None else whitened(rows) / roots
-    rows = observed
+    rows = rows if absorber is None else whitened(rows) / roots
+    response = rows[:, -1]
     if variables.instruments is not None:
         endogenous = np.arange(len(columns.names))[columns.slices[str(variables.treatment)]]
         rows = _second_stage(rows * roots, whitened(variables.instruments), endogenous) / roots
@@ -117,7 +122,7 @@ def _least_squares(columns: ModelColumns, options: dict[str, Any]) -> Any:
         results = model.fit(**options)
     else:
         results = _fit_at_full_rank(model, options)
-    _restore(results._results, design, observed[:, -1])
+    _restore(results._results, design, response)
     return results
 
 
@@ -166,7 +171,7 @@ def _count_effects(results: Any, design: Design, clusters: Sequence[Grouping]) -
     """
     variables, absorber = design.variables, design.within.absorber
     n, p = results.model.exog.shape
-    if absorber is not None and (kind := results.cov_type.upper()) in ("HC2", "HC3"):
+    if absorber is not None and (kind := results.cov_type) in ("HC2", "HC3"):
         weights = 1.0 if variables.weights is None else variables.weights
         pinv = results.model.pinv_wexog
         leverage = np.einsum("ij,ji->i", results.model.wexog, pinv)

@@ -99,6 +99,11 @@ def test_groups_line_up_on_a_multiindex():
     assert_same(refit, smf.ols("y ~ a", DATA).fit(**options))
 
 
+def test_one_cluster_is_refused():
+    with pytest.raises(DataError, match="cluster"):
+        submodel("y ~ a + b", "a").refit(cov_type="Cluster", cov_kwds={"groups": np.ones(N)})
+
+
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC1", "HC3", "HAC"])
 def test_absorbed_effects_equal_dummies(cov_type, weights):
