@@ -118,7 +118,8 @@ def _find(value: Any) -> Reference:
     name = getattr(value, "__name__", None)
     if isinstance(value, ModuleType) and name in _LIBRARIES:
         return Reference(name)
-    for library in _LIBRARIES:
-        if library in sys.modules and vars(sys.modules[library]).get(str(name)) is value:
-            return Reference(library, name)
+    for library in filter(sys.modules.__contains__, _LIBRARIES):
+        names = [key for key, item in vars(sys.modules[library]).items() if item is value]
+        if names:
+            return Reference(library, name if name in names else names[0])
     return Reference()

@@ -24,17 +24,19 @@ DATA = pd.DataFrame(
     }
 )
 ATOMS = "a x k g h y M.F `M.F` . 0 1 2 0.5 1e308 'p' TRUE NA typo np Sum [1,2] x.mean()".split()  # noqa: SIM905
-OPERATORS = "+ - * / : ^ ** %in% %% & | > == , =".split()  # noqa: SIM905
+OPERATORS = "+ - * / : ^ ** %in% %% & | > == , = @ $ in if else for".split()  # noqa: SIM905
 FUNCTIONS = (  # noqa: SIM905
     "I C Q c log poly bs ns cr scale center factor relevel cut ifelse mean is.na as.numeric "
-    "np.log np.cumsum x.clip g.map offset round Treatment"
+    "np.log np.cumsum x.clip g.map offset round Treatment cbind seq paste ordered max x.apply"
 ).split()
+SHAPES = ("{}[{}]", "{}[, {}]", "{}[:{}]", "[{} for a in {}]", "(lambda x: {})({})", "lag({}, {})")
 
 expressions = st.recursive(
     st.sampled_from(ATOMS),
     lambda inner: st.one_of(
         st.tuples(inner, st.sampled_from(OPERATORS), inner).map(" ".join),
         st.builds("{}({})".format, st.sampled_from([*FUNCTIONS, "", "-", "!"]), inner),
+        st.builds(str.format, st.sampled_from(SHAPES), inner, inner),
         st.builds("{}({}, {})".format, st.sampled_from(FUNCTIONS), inner, inner),
     ),
     max_leaves=5,
@@ -57,12 +59,11 @@ def test_any_string_gives_a_design_or_our_error(formula):
             variables = read_formula(formula, DATA)
         except (FormulaError, DataError):
             return
-        again = variables.encoder.rows(DATA.loc[variables.index])[0]
+        again = variables.encoder.rows(DATA)[0][variables.index]
     assert variables.exog.shape == (len(variables.endog), len(variables.column_names))
     assert np.isfinite(variables.exog).all()
     assert np.isfinite(variables.endog).all()
-    if "cumsum" not in formula:
-        np.testing.assert_allclose(again, variables.exog, atol=1e-9)
+    np.testing.assert_allclose(again, variables.exog, atol=1e-9)
 
 
 VARIABLES = [

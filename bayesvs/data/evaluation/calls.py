@@ -62,7 +62,7 @@ class ForeignCall:
         self.follows_rows = follows_rows
         self.has_columns = bool(columns_in(self.given))
         self.complete = context.complete(self.given) if self.has_columns else context.in_use
-        self.index = context.table.index
+        self.index = context.table.index.copy()
         if context.learned.language == 1:
             self.index = pd.RangeIndex(len(self.index))
         elif isinstance(self.index, pd.RangeIndex) and (self.index.start or self.index.step != 1):
@@ -112,6 +112,8 @@ class ForeignCall:
         if not self.follows_rows or isinstance(result, Factor):
             return detached(result)
         if isinstance(result, pd.Series | pd.DataFrame):
+            if self.context.learned.language == 1 and result.index.sort_values().equals(index):
+                result = result.sort_index()
             is_new = isinstance(result.index, pd.RangeIndex) and result.index.step == 1
             if len(result) != len(index) or not (is_new or result.index.equals(index)):
                 return Detached(result)

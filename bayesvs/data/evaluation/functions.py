@@ -56,7 +56,8 @@ def _as_numeric(x: Any) -> Any:
         elif not parsed.count():
             raise DataError(f"{x.name!r} holds text. {_NO_CODES}")
     elif isinstance(x, Factor) or getattr(x, "dtype", None) == "category":
-        raise DataError(f"{getattr(x, 'name', None) or 'It'!r} holds categories. {_NO_CODES}")
+        subject = repr(x.name) if getattr(x, "name", None) else "its argument"
+        raise DataError(f"{subject} holds categories. {_NO_CODES}")
     return elementwise(np.positive, x)
 
 

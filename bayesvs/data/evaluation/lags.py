@@ -173,7 +173,7 @@ def _calendar_unit(times: pd.Index) -> str:
         return "M"
     if not local.normalize().is_unique:
         return "ns"
-    skips_weekends = (local.dayofweek < 5).all() and (gaps == np.timedelta64(1, "D")).any()
+    skips_weekends = (local.day_of_week < 5).all() and (gaps == np.timedelta64(1, "D")).any()
     return "weekday" if skips_weekends else "D"
 
 

@@ -299,7 +299,13 @@ class Walk:
             function, name, receiver = self.callee(node.children[0])
             if ours := as_ours(function, name, node.value.count(None), self.learned.language):
                 return self.call_ours(ours, name, node, context)
-            given = [self.foreign_argument(child, name) for child in node.children[1:]]
+            # In np.log(sum), a column is missing.
+            given = [
+                self.argument(child)
+                if isinstance(function, np.ufunc) and not keyword
+                else self.foreign_argument(child, name)
+                for keyword, child in zip(node.value, node.children[1:], strict=True)
+            ]
             arguments, options = _bound((None,) * len(receiver) + node.value, receiver + given)
             if self.learned.language > 1 and _converts_to_text(name, arguments):
                 return as_text(arguments[0])

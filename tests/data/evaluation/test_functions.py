@@ -135,6 +135,7 @@ def test_a_spelling_with_two_meanings_is_refused(data, formula, mend):
 @pytest.mark.parametrize(
     ("right_side", "phrase"),
     [
+        ("np.log(sum)", "no column 'sum'"),
         ("ln(x)", "is log()"),
         ("L2.x", "write lag(x, 2)"),
         ("F.x", "write lead(x)"),

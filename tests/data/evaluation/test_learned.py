@@ -41,6 +41,7 @@ def test_the_schema():
         ("I(k * box.unit)", {"box.unit": 2.0}, None, [2, 6, 10]),
         ("I(k %in% (c(1, 2) + c(2, 3)))", {"c(1, 2)": [1, 2], "c(2, 3)": [2, 3]}, None, [0, 1, 1]),
         ("I(k.astype(str) == '3.0')", {}, None, [0, 1, 0]),
+        ("(-k).sort_values().cumsum()", {}, None, [-1, -4, -9]),
         ("I(k.index + k)", {}, None, [1, 4, 7]),
         ("pd.cut(k, 2, labels=False)", {}, None, [0, 0, 1]),
         (

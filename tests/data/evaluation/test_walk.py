@@ -10,6 +10,7 @@ import patsy
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reading import read_formula
+from scipy.stats import norm
 
 from bayesvs import DataError, DataWarning, FormulaError
 
@@ -29,6 +30,7 @@ def scope_for(data):
         "column": "x",
         "flag": None,
         "math": math,
+        "norm": norm,
         "np": np,
         "pd": pd,
     }
@@ -44,7 +46,7 @@ ROW_BY_ROW = [
     *("M", "M[:, 0]", "M[..., 1:]", "M[:, [0, 2]]:h", "I(M @ [1, 2, 3])", "M.std(axis=1)"),
     *("I(M - M.mean(axis=0))", "M.T[0]", "X", "df['x']", "np.log(df.x)", "C(df.k)"),
     *("df[['a', 'x']].mean(axis=1)", "df.iloc[:, 1:3]", "I(df.x - df.x.mean())", "Q(column)"),
-    *("np.c_[a, b]", "np.column_stack([a, b])", "sum([a, b])", "x.values[:, None]"),
+    *("norm.cdf(a)", "np.c_[a, b]", "np.column_stack([a, b])", "sum([a, b])", "x.values[:, None]"),
     *("np.select([a < -1, a > 1], [1, b], 0)", "np.select([t], [a])", "x.where(t, 0)"),
     *("I(x if flag is None and 'df' in options else a)", "bs(x, **options)", "k.isin({1, 2})"),
     *("bs(x, knots=[2] + [3])", "bs(x, knots=x.quantile([0.3, 0.6]))", "k.astype(str)"),
@@ -82,7 +84,7 @@ def test_values_at_the_fit_and_in_new_rows_after_saving(data, term):
 INDEXES = {
     "shuffled": np.random.default_rng(0).permutation(60),
     "reversed": pd.RangeIndex(59, -1, -1),
-    "dates": pd.date_range("2020", periods=60, freq="-1D"),
+    "dates": pd.to_datetime(np.arange(60) * 7 % 60, unit="D"),
     "panel": pd.MultiIndex.from_product([range(20), range(3)]),
 }
 
