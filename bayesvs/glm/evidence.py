@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol, runtime_checkable
+from functools import cached_property
 
 import numpy as np
 
 from bayesvs.design.dependence import triangular
 from bayesvs.design.regression import Regression
+from bayesvs.glm.deviance_table import DeviancePrior, DevianceTable
 from bayesvs.glm.fitter import SERIAL, Fitter
 from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.linear.least_squares import are_singular
@@ -20,23 +21,14 @@ from bayesvs.search.workers import Workers
 _AS_IF_KNOWN = 10**9
 
 
-@runtime_checkable
-class DeviancePrior(Protocol):
-    """What a `MarginalPrior` must add to serve for GLMs."""
-
-    def evaluate_deviance(self, design: Regression, k: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """As `evaluate`, for models of k columns that lower the deviance by z."""
-
-
 @dataclass(frozen=True)
 class _KnownVariance(MarginalPrior):
     """A GLM's prior for a linear model with so many rows that k times F is a chi-square."""
 
-    prior: DeviancePrior
-    design: Regression
+    table: DevianceTable
 
     def log_marginal(self, design: Regression, k: np.ndarray, q: np.ndarray) -> np.ndarray:
-        return self.prior.evaluate_deviance(self.design, k, (design.dof - k) * (1 / q - 1))[0]
+        return self.table(k, (design.dof - k) * (1 / q - 1))
 
 
 def as_regression(like: Regression, factor: np.ndarray, rest: float, dof: float) -> Regression:
@@ -61,21 +53,26 @@ class GLMEvidence:
     design: Regression  # what the prior sees
 
     def statistics(self, models: np.ndarray, workers: Workers = SERIAL) -> np.ndarray:
-        """How well each model fits, as `evaluate` takes it: here its fall in deviance."""
+        """How well each model fits, as the prior takes it: here its fall in deviance."""
         falls = self.fitter.baseline.null.deviance - self.fitter.deviances(models, workers)
         return np.where(models.any(axis=1), np.maximum(falls, 0.0), 0.0)
 
-    def evaluate(self, k: np.ndarray, statistics: np.ndarray) -> np.ndarray:
-        """The log Bayes factors, and the first two moments of the shrinkage."""
+    @cached_property
+    def _table(self) -> DevianceTable:
         assert isinstance(self.prior, DeviancePrior)
-        return self.prior.evaluate_deviance(self.design, k, statistics)
+        return DevianceTable(self.prior, self.design)
+
+    def log_factors(self, k: np.ndarray, statistics: np.ndarray) -> np.ndarray:
+        return self._table(k, statistics)
+
+    def shrinkage(self, k: np.ndarray, statistics: np.ndarray) -> np.ndarray:
+        """Its first two moments."""
+        return self._table.prior.evaluate_deviance(self.design, k, statistics)[1:]
 
     def log_evidence(self, models: np.ndarray, workers: Workers = SERIAL) -> np.ndarray:
         """Against the smallest model; -inf for a model whose columns are dependent."""
-        design, k = self.fitter.design, self.fitter.widths(models)
-        values = self.evaluate(k, self.statistics(models, workers))[0]
-        if not np.isfinite(values).all():
-            raise ValueError(f"prior must give every model finite evidence: {self.prior!r}.")
+        design = self.fitter.design
+        values = self.log_factors(self.fitter.widths(models), self.statistics(models, workers))
         if design.rank < design.n_columns:
             values[are_singular(design, models)] = -np.inf
         return values
@@ -101,9 +98,8 @@ class GLMEvidence:
         expected = max(moved @ (moved + 2 * derivatives.residuals), 0.0) + 1
         fall = max(fitter.baseline.null.deviance - derivatives.deviance, 0.0) + 1
         dof = 300 * max(total, fall, self.design.n_columns, 30)
-        assert isinstance(self.prior, DeviancePrior)
         regression = as_regression(self.design, expansion, dof * expected / fall, dof)
-        return LinearEvidence(regression, _KnownVariance(self.prior, self.design))
+        return LinearEvidence(regression, _KnownVariance(self._table))
 
     def matched_normals(self, sample: Sample) -> Iterator[tuple[np.ndarray, Components]]:
         """By rows of the sample: for each model, the normal law with its posterior's moments.
@@ -112,7 +108,7 @@ class GLMEvidence:
         holds the slopes b, and what they took from the flat coefficients.
         """
         k0, statistics = self.fitter.design.n_flat, self.statistics(sample.models)
-        _, shrinkage, squared = self.evaluate(self.fitter.widths(sample.models), statistics)
+        shrinkage, squared = self.shrinkage(self.fitter.widths(sample.models), statistics)
         variances = squared - shrinkage**2
         for rows, columns, fits in self.fitter.fits(sample.models):
             s, roots = shrinkage[rows, None], np.linalg.inv(fits.factors).transpose(0, 2, 1)

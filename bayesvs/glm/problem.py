@@ -12,7 +12,8 @@ from bayesvs.design.regression import Regression
 from bayesvs.exceptions import ConvergenceWarning, DataError, DataWarning, quoted, warn
 from bayesvs.families import Family
 from bayesvs.glm.baseline import count_trials, settle
-from bayesvs.glm.evidence import DeviancePrior, GLMEvidence
+from bayesvs.glm.deviance_table import DeviancePrior
+from bayesvs.glm.evidence import GLMEvidence
 from bayesvs.glm.fitter import SERIAL, Fitter
 from bayesvs.glm.model_search import DevianceSearch
 from bayesvs.glm.robust import RobustEvidence, Sandwich, estimate_sandwich

@@ -94,8 +94,11 @@ class RobustEvidence(GLMEvidence):
             residual_sums(sandwich.robust, models) / classical, 1
         )
 
-    def evaluate(self, k: np.ndarray, statistics: np.ndarray) -> np.ndarray:
-        return self.prior.evaluate(self.design, k, statistics)
+    def log_factors(self, k: np.ndarray, statistics: np.ndarray) -> np.ndarray:
+        return self.prior.log_marginal(self.design, k, statistics)
+
+    def shrinkage(self, k: np.ndarray, statistics: np.ndarray) -> np.ndarray:
+        return self.prior.evaluate(self.design, k, statistics)[1:]
 
     @property
     def linear_twin(self) -> Regression:

@@ -20,7 +20,7 @@ from bayesvs.search.posterior import Posterior, Sample
 TARGET_ERROR = 3e-5
 # Chances follow this power of s, which keeps a model that s underrates from swamping the sum.
 _POWER = 0.75
-_PILOT, _FIRST_FITS = 128, 256
+_PILOT, _FIRST_FITS = 128, 512
 _FRAMES = 2**13, 2**16
 # In multiplications: about a minute.
 _MAX_WORK = 6e11
@@ -134,7 +134,8 @@ class _Screening:
     ) -> None:
         self.target, self.surrogate, self.rough = target, surrogate, rough
         self.certain = np.vstack([best, rough.top_models[:_GUARDED]])
-        self._known: dict[bytes, tuple[float, float]] = {}
+        self.certain = unique(np.vstack([self.certain, neighbours(self.certain, len(rough.inclusion))]))
+        self._known, self._values = self.certain[:0], np.empty((2, 0))
 
     def guarded(self, frame: Posterior, size: int) -> _Fitted:
         """Fit `size` of the models that a tempered surrogate sampled, and some for safety.
@@ -151,22 +152,26 @@ class _Screening:
             fitted = self._estimate(models, np.log(weights) + frame.log_evidence)
             is_underrated = fitted.log_probs > np.maximum(fitted.log_rough + np.log(100), -16)
             is_underrated[:_GUARDED] = True
-            near = unique(neighbours(fitted.models[is_underrated], self.target.space.n_terms))
-            known = len(self._known)
-            self.certain = unique(np.vstack([self.certain, near]))
-            self._log_weights(near)
-            if len(self._known) == known:
-                return self._estimate(models, np.log(weights) + frame.log_evidence)
+            near = neighbours(fitted.models[is_underrated], self.target.space.n_terms)
+            certain = unique(np.vstack([self.certain, near]))
+            if len(certain) == len(self.certain):
+                return fitted
+            self.certain = certain
+
+    def _places(self, models: np.ndarray) -> np.ndarray:
+        """Where each model first stands, if they are put after the known ones."""
+        firsts, which = bits.distinct(np.vstack([self._known, models]))
+        return firsts[which[len(self._known) :]]
 
     def _log_weights(self, models: np.ndarray) -> np.ndarray:
         """Each model's true log weight, and under it the surrogate's."""
-        keys = [model.tobytes() for model in models]
-        if new := [row for row, key in enumerate(keys) if key not in self._known]:
-            values = self.target.log_weights(models[new]), self.surrogate.log_weights(models[new])
-            self._known.update(
-                zip((keys[row] for row in new), zip(*values, strict=True), strict=True)
-            )
-        return np.array([self._known[key] for key in keys]).T
+        if len(new := models[self._places(models) >= len(self._known)]):
+            values = np.tile(self.target.log_weights(new), (2, 1))
+            allowed = values[0] > -np.inf
+            values[1, allowed] = self.surrogate.log_weights(new[allowed])
+            self._known = np.vstack([self._known, new])
+            self._values = np.hstack([self._values, values])
+        return self._values[:, self._places(models)]
 
     def _estimate(self, sampled: np.ndarray, log_stands_for: np.ndarray) -> _Fitted:
         """`log_stands_for` is each sampled model's tempered weight over its chance."""
