@@ -15,6 +15,7 @@ _LOOSE, _STRICT, _DRIFT = 1e-6, 1e-9, 0.5
 # Below the first, a negative binomial is Poisson to seven digits.
 _LOG_ALPHAS = -16.0, 12.0
 _MAX_ALTERNATIONS = 100
+_FEW_TERMS = 26
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class Baseline:
         The fit that gave the dispersion: the full one, or a stepwise one if that overfits.
     separating : tuple of str or None
         None without separation. Empty if no terms can be named, as with too few rows.
+    max_columns : int
+        The most candidate columns for which deviances can be trusted as evidence.
     """
 
     likelihood: Likelihood
@@ -42,6 +45,7 @@ class Baseline:
     full_columns: np.ndarray
     reference: Fit
     separating: tuple[str, ...] | None
+    max_columns: int
 
 
 def count_trials(design: Design) -> int:
@@ -66,6 +70,7 @@ def settle(design: Design) -> Baseline:
         separating = None if drift is None else _terms_moved(design, columns, drift)
     elif likelihood.y.min() == 0 or (likelihood.family.is_binomial and likelihood.y.max() == 1):
         separating = ()
+    is_fitted_exactly = full is None or (separating is not None and not full.deviance > 1e-3)
     if separating is not None:
         likelihood = _with_pseudo_observation(likelihood, x[:k0], null, count_trials(design))
         null = _fit_null(design, likelihood, x[:k0])
@@ -73,7 +78,8 @@ def settle(design: Design) -> Baseline:
 
     # A full model that uses up most of the rows fits the noise that the dispersion measures.
     chosen, reference = columns, full
-    if full is None or design.rank > min(max(10, design.dof / 2), design.dof - 3):
+    is_swamped = is_fitted_exactly and len(design.terms) > _FEW_TERMS
+    if full is None or is_swamped or design.rank > min(max(10, design.dof / 2), design.dof - 3):
         chosen, reference = _stepwise(design, likelihood, x, null)
     assert reference is not None
     settled = _with_dispersion(design, likelihood, x[chosen], checked(design, reference))
@@ -84,7 +90,13 @@ def settle(design: Design) -> Baseline:
             full = reference if chosen is columns else settled.fit(x[columns], null.eta)
     for fit in null, full or reference, reference:
         checked(design, fit)
-    return Baseline(settled, x, null, full, columns, reference, separating)
+    most = design.n_columns
+    if is_swamped:
+        # Near a perfect fit, deviances overstate the evidence, and noise would crowd in. The best
+        # of J noise terms lowers the deviance by 2 log J: together they may take half of it.
+        share = null.deviance / (4 * np.log(len(design.terms)))
+        most = max(int(share), len(chosen) - k0 + 3, int(design.widths.max()))
+    return Baseline(settled, x, null, full, columns, reference, separating, most)
 
 
 def checked(design: Design, fit: Fit, model: str = "") -> Fit:
@@ -171,8 +183,8 @@ def _stepwise(
         if len(more) - k0 > design.dof / 2 or not scores.any():
             return columns, fit
         better = likelihood.fit(x[more], null.eta)
-        scale = 1.0 if likelihood.family.is_binomial else max(_pearson(likelihood, better), 1.0)
-        chance = special.chdtri(design.widths[term], 0.2 / len(design.terms))
+        scale = 1.0 if likelihood.family.is_binomial else max(_pearson(likelihood, fit), 1.0)
+        chance = special.chdtri(design.widths[term], 0.1 / len(design.terms))
         if not fit.deviance - better.deviance > scale * chance:
             return columns, fit
         columns, fit = more, better

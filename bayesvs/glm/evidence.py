@@ -11,7 +11,6 @@ from bayesvs.design.regression import Regression
 from bayesvs.glm.deviance_table import DeviancePrior, DevianceTable
 from bayesvs.glm.fitter import SERIAL, Fitter
 from bayesvs.linear.evidence import LinearEvidence
-from bayesvs.linear.least_squares import are_singular
 from bayesvs.priors.base import MarginalPrior
 from bayesvs.search.mixture import Components, Mixture
 from bayesvs.search.posterior import Sample
@@ -71,11 +70,8 @@ class GLMEvidence:
 
     def log_evidence(self, models: np.ndarray, workers: Workers = SERIAL) -> np.ndarray:
         """Against the smallest model; -inf for a model whose columns are dependent."""
-        design = self.fitter.design
         values = self.log_factors(self.fitter.widths(models), self.statistics(models, workers))
-        if design.rank < design.n_columns:
-            values[are_singular(design, models)] = -np.inf
-        return values
+        return np.where(self.fitter.are_dependent(models), -np.inf, values)
 
     @property
     def linear_twin(self) -> Regression:

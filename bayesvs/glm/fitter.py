@@ -32,8 +32,10 @@ class Fitter:
             n_flat=design.n_flat,
             starts=design.starts.astype(np.int64),
             expansion=as_vectors(self.expansion(baseline.reference.eta).T),
+            damping=0.0,
         )
         self._known: dict[bytes, float] = {}
+        self._dependent: set[bytes] = set()
 
     def expansion(self, eta: np.ndarray) -> np.ndarray:
         """The triangular ``[R u]`` for which the deviance near `eta` is ``|u - R b|^2`` + const."""
@@ -58,7 +60,7 @@ class Fitter:
         report: Callable[[int], None] = lambda count: None,
     ) -> np.ndarray:
         """Over any dispersion. A model with dependent columns has that of their span."""
-        keys = np.ascontiguousarray(models).view(f"V{8 * models.shape[1]}").ravel().tolist()
+        keys = _keys(models)
         if len(self._known) > _MAX_REMEMBERED:
             self._known = {}
         known = self._known
@@ -70,6 +72,12 @@ class Fitter:
                 report(len(found))
             known.update(zip(new, found, strict=True))
         return np.array([known[key] for key in keys])
+
+    def are_dependent(self, models: np.ndarray) -> np.ndarray:
+        """Of models that have been fitted: whether their columns are linearly dependent."""
+        if not self._dependent:
+            return np.zeros(len(models), dtype=bool)
+        return np.array([key in self._dependent for key in _keys(models)], dtype=bool)
 
     def fits(self, models: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, Fits]]:
         """Models of equal width: their rows, their candidate columns, and their whole fits."""
@@ -112,12 +120,16 @@ class Fitter:
         design, baseline = self.design, self.baseline
         terms = bits.members(model[None])[1]
         columns = design.columns_of(terms)
-        columns = columns[
-            independent_columns(design.factor[:, columns] / design.tolerance[columns])
-        ]
-        x = baseline.x[np.append(np.arange(design.n_flat), design.n_flat + columns)]
+        sound = independent_columns(design.factor[:, columns] / design.tolerance[columns])
+        if len(sound) < len(columns):
+            self._dependent.add(model.tobytes())
+        x = baseline.x[np.append(np.arange(design.n_flat), design.n_flat + columns[sound])]
         fit = baseline.likelihood.fit(x, baseline.null.eta)
         return checked(design, fit, quoted(design.terms[term] for term in terms))
+
+
+def _keys(models: np.ndarray) -> list[bytes]:
+    return np.ascontiguousarray(models).view(f"V{8 * models.shape[1]}").ravel().tolist()
 
 
 def _fit_batch(target: Target, models: np.ndarray, width: int, in_full: bool) -> Fits:

@@ -15,7 +15,7 @@ from bayesvs.glm.newton_kernel import OFFSET, TILE, Scratch, Target
 
 #: The deviance that a fit may leave to gain, where its coefficients are wanted.
 TIGHT = 1e-8
-_MAX_RESTARTS = 12
+_MAX_RESTARTS, _DAMPING = 12, 1e-8
 _NO_TERMS = np.zeros(1, dtype=np.int64)
 
 
@@ -99,14 +99,17 @@ class Likelihood:
         rows = as_vectors(rows)
         rows[OFFSET, : len(eta)] += eta
         expansion = as_vectors(np.eye(len(x) + 1, len(x)))
-        return Target(kind, as_vectors(x), rows, len(x), _NO_TERMS, expansion, deviance, slack)
+        return Target(
+            kind, as_vectors(x), rows, len(x), _NO_TERMS, expansion, deviance, slack, _DAMPING
+        )
 
     def at(self, eta: np.ndarray) -> Derivatives:
         target = self.target(eta, np.inf, np.empty((0, len(eta))))
         fits, derivatives = run_kernel(target, _NO_TERMS[None], 0, TIGHT, False)
         scores, information = derivatives[:, : len(eta)]
         # A row that is fitted to the last digit, or wildly missed, has no curvature left.
-        roots = np.sqrt(np.maximum(information, 1e-14 * np.abs(scores) + 1e-200))
+        least = 1e-14 * np.abs(scores) + 1e-22 * information.max() + 1e-200
+        roots = np.sqrt(np.maximum(information, least))
         return Derivatives(float(fits.deviances[0]), roots, scores / roots)
 
     def fit(self, x: np.ndarray, eta: np.ndarray, tolerance: float = TIGHT) -> Fit:
@@ -121,7 +124,7 @@ class Likelihood:
             start = self.at(eta)
             upper = triangular((x * start.root_weights).T)
             if not (np.isfinite(start.deviance) and upper.diagonal().min() > 0):
-                return Fit(np.nan, coefficients, upper.T, eta)
+                break
             inverse = linalg.lapack.dtrtri(upper)[0]
             basis = inverse.T @ x
             target = self.target(eta, start.deviance, basis)
@@ -129,8 +132,8 @@ class Likelihood:
             deviance, step, factor = (values[0] for values in fits)
             coefficients, eta = coefficients + inverse @ step, eta + step @ basis
             if np.isfinite(deviance):
-                break
-        return Fit(float(deviance), coefficients, upper.T @ factor, eta)
+                return Fit(float(deviance), coefficients, upper.T @ factor, eta)
+        return Fit(np.nan, coefficients, upper.T, eta)
 
     def level(self) -> float:
         """About the best constant linear predictor."""

@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesvs.glm.models import all_models, log_prior, single_terms, unique
+from bayesvs.glm.models import all_models, extreme_models, log_prior, single_terms, unique
 from bayesvs.glm.surrogate import Target, climbed
-from bayesvs.linear.least_squares import are_singular
 from bayesvs.search import bits
 from bayesvs.search.counting import count_models
 from bayesvs.search.posterior import Posterior
@@ -77,11 +76,10 @@ class DevianceSearch:
 
     def _deviances(self, models: np.ndarray) -> np.ndarray:
         """Infinite for a model that is not allowed."""
-        design, allowed = self.fitter.design, log_prior(self.allowed, models) > -np.inf
-        if design.rank < design.n_columns:
-            allowed[allowed] = ~are_singular(design, models[allowed])
+        allowed = np.flatnonzero(log_prior(self.allowed, models) > -np.inf)
         deviances = np.full(len(models), np.inf)
         deviances[allowed] = self.fitter.deviances(models[allowed])
+        deviances[allowed[self.fitter.are_dependent(models[allowed])]] = np.inf
         return deviances
 
     @cached_property
@@ -103,10 +101,7 @@ class DevianceSearch:
 
     @cached_property
     def _extremes(self) -> np.ndarray:
-        """Where stepwise searches start: the smallest model, and the largest if rows allow."""
-        baseline = self.fitter.baseline
-        largest = [self.allowed.grow(range(self.n_terms))] * (baseline.full is not None)
-        return bits.pack_terms([[], *largest], self.n_terms)
+        return extreme_models(self.allowed, self.fitter.baseline.full is not None)
 
     def _forward_path(self) -> np.ndarray:
         path, flips = [self._extremes[0]], single_terms(self.n_terms)

@@ -26,6 +26,12 @@ def all_models(space: ModelSpace) -> np.ndarray:
     return np.vstack(listed)
 
 
+def extreme_models(space: ModelSpace, with_largest: bool) -> np.ndarray:
+    """Where stepwise searches start: the smallest model, and if asked one of the largest."""
+    largest = [space.grow([*space.smallest, *range(space.n_terms)])] if with_largest else []
+    return bits.pack_terms([space.smallest, *largest], space.n_terms)
+
+
 def single_terms(n_terms: int) -> np.ndarray:
     """The models of one term. An exclusive or with one of them flips that term."""
     terms, models = np.arange(n_terms), np.zeros((n_terms, bits.n_words(n_terms)), dtype=np.int64)

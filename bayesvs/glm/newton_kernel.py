@@ -54,6 +54,7 @@ class Target(NamedTuple):
     expansion: np.ndarray  # the columns of a least squares problem that is like it, then its y
     base_deviance: float  # where every coefficient is 0
     slack: float  # a rise in deviance that may be rounding error
+    damping: float  # added to each Hessian's diagonal, which separation can leave empty
 
 
 class Scratch(NamedTuple):
@@ -99,7 +100,7 @@ def _fit(target: Target, scratch: Scratch, k: int, tolerance: float, own_hessian
     """Step until the deviance that is left to gain, Newton's decrement, is below `tolerance`."""
     vectors = scratch.vectors
     scratch.columns[k] = len(target.expansion) - 1
-    is_regular = _factorize(target.expansion, scratch, k, k + 1)
+    is_regular = _factorize(target.expansion, scratch, k, k + 1, 0.0)
     for j in range(k):
         vectors[BETA, j], vectors[STEP, j] = 0.0, scratch.factor[k, j]
     if not is_regular:
@@ -125,7 +126,7 @@ def _fit(target: Target, scratch: Scratch, k: int, tolerance: float, own_hessian
         else:
             is_stale |= spare_passes * np.log(previous / decrement) < np.log(decrement / tolerance)
         if is_stale:
-            if not _factorize(target.x, scratch, k, k):
+            if not _factorize(target.x, scratch, k, k, target.damping):
                 return np.nan
             decrement = _newton_step(scratch, k)
         if decrement < tolerance:
@@ -203,7 +204,7 @@ def _probit(eta: Any, y: Any) -> tuple[Any, Any, Any]:
 
 
 @helper
-def _factorize(x: np.ndarray, scratch: Scratch, k: int, n_rows: int) -> bool:
+def _factorize(x: np.ndarray, scratch: Scratch, k: int, n_rows: int, damping: float) -> bool:
     """The Cholesky factor of X'WX for k columns, and whether it has kept its digits.
 
     With a row more, that column is an expansion's response, and the weights are ones.
@@ -231,6 +232,7 @@ def _factorize(x: np.ndarray, scratch: Scratch, k: int, n_rows: int) -> bool:
                 _add_three(factor, i + 1, j, s10, s11, s12)
                 _add_three(factor, i + 2, j, s20, s21, s22)
     for j in range(k):
+        factor[j, j] += damping
         scratch.vectors[DIAGONAL, j] = factor[j, j]
     cholesky(factor, k, n_rows, 1e-300)
     is_regular = True

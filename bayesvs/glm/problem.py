@@ -17,6 +17,7 @@ from bayesvs.glm.evidence import GLMEvidence
 from bayesvs.glm.fitter import SERIAL, Fitter
 from bayesvs.glm.model_search import DevianceSearch
 from bayesvs.glm.robust import RobustEvidence, Sandwich, estimate_sandwich
+from bayesvs.glm.sampler import sample_models
 from bayesvs.glm.screening import fit_every_model, screen
 from bayesvs.glm.surrogate import Target
 from bayesvs.linear.enumeration.cost import MAX_ENUMERATED_COLUMNS, cost_per_model
@@ -114,8 +115,12 @@ class GLMProblem(Problem):
     def allowed(self) -> ModelSpace:
         """Grouped rows may be fitted exactly, since their trials leave residuals."""
         design = self.design
-        spare = count_trials(design) - design.n_flat - self.prior.spare_dof
-        return ModelSpace.unweighted(design, int(min(design.dof, spare)), self.max_size)
+        most = min(design.dof, count_trials(design) - design.n_flat - self.prior.spare_dof)
+        # A size that the user sets, or that the model prior forces, overrules the usual limit.
+        forced = design.widths @ (self.model_weights.by_term == np.inf)
+        if self.max_size is None and self.model_weights.by_size[0] > -np.inf:
+            most = min(most, self.fitter.baseline.max_columns + forced)
+        return ModelSpace.unweighted(design, int(most), self.max_size)
 
     @property
     def family(self) -> Family:
@@ -179,8 +184,7 @@ class GLMProblem(Problem):
                 posterior = screen(target, count, n_top or N_TOP, joint)
                 self._warn_if_rough(posterior, stopping)
                 return posterior
-        self._require_enumerable()
-        posterior = fit_every_model(target, N_TOP, joint)
+        posterior = sample_models(target, stopping)
         warn_if_unconverged(posterior, self.design)
         return posterior
 

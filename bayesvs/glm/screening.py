@@ -22,8 +22,8 @@ TARGET_ERROR = 3e-5
 _POWER = 0.75
 _PILOT, _FIRST_FITS = 128, 512
 _FRAMES = 2**13, 2**16
-# In multiplications: about a minute.
-_MAX_WORK = 6e11
+# In multiplications: a hundredth of a second, and about a minute.
+_FIRST_WORK, _MAX_WORK = 1e8, 6e11
 _GUARDED = 16
 _KEPT = 2**14
 
@@ -107,17 +107,21 @@ def screen(target: Target, count: int, n_top: int, joint: bool) -> Posterior:
     def draw(surrogate: Surrogate) -> Sample:
         return walk(surrogate.tempered(_POWER), 2 * _PILOT).sample.thinned(_PILOT)
 
-    surrogate, best = calibrated_surrogate(target, draw)
+    surrogate, peaks = calibrated_surrogate(target, draw)
     rough = walk(surrogate, _PILOT, joint)
-    affordable = _MAX_WORK / fitter.work(rough.inclusion @ fitter.design.widths)
-    screening, size = _Screening(target, surrogate, rough, best), max(_FIRST_FITS, n_top)
+    work = fitter.work(rough.inclusion @ fitter.design.widths)
+    screening = _Screening(target, surrogate, rough, peaks)
+    size, power = max(_FIRST_FITS, int(_FIRST_WORK / work), n_top), _POWER
     with workers.bar("Screening") as report:
         for frame_size in _FRAMES:
-            frame = walk(surrogate.tempered(_POWER), frame_size)
+            frame = walk(surrogate.tempered(power), frame_size)
+            # A sharp surrogate is flattened, until enough of what it rules out has a fair chance.
+            while len(frame.sample.weights) < min(2 * _FIRST_FITS, count / 4) and power > 0.05:
+                frame = walk(surrogate.tempered(power := power / 2), frame_size)
             while True:
-                fitted = screening.guarded(frame, size)
+                fitted = screening.guarded(frame, power, size)
                 excess = fitted.errors.max() / TARGET_ERROR
-                if excess < 1 or size >= affordable:
+                if excess < 1 or size * work >= _MAX_WORK:
                     return screening.posterior(fitted, n_top, joint)
                 if size >= len(frame.sample.weights):
                     break
@@ -130,14 +134,14 @@ class _Screening:
     """`rough` is the surrogate's exact posterior, and the `certain` models are always fitted."""
 
     def __init__(
-        self, target: Target, surrogate: Surrogate, rough: Posterior, best: np.ndarray
+        self, target: Target, surrogate: Surrogate, rough: Posterior, peaks: np.ndarray
     ) -> None:
         self.target, self.surrogate, self.rough = target, surrogate, rough
-        self.certain = np.vstack([best, rough.top_models[:_GUARDED]])
-        self.certain = unique(np.vstack([self.certain, neighbours(self.certain, len(rough.inclusion))]))
+        best = np.vstack([peaks, rough.top_models[:_GUARDED]])
+        self.certain = unique(np.vstack([best, neighbours(best, target.space.n_terms)]))
         self._known, self._values = self.certain[:0], np.empty((2, 0))
 
-    def guarded(self, frame: Posterior, size: int) -> _Fitted:
+    def guarded(self, frame: Posterior, power: float, size: int) -> _Fitted:
         """Fit `size` of the models that a tempered surrogate sampled, and some for safety.
 
         The error cannot see a region that the surrogate all but rules out. So the neighbours of
@@ -149,7 +153,7 @@ class _Screening:
         step = np.partition(priorities, -size - 1)[-size - 1] if size < len(weights) else 0.0
         models, weights = models[priorities > step], np.maximum(weights, step)[priorities > step]
         while True:
-            fitted = self._estimate(models, np.log(weights) + frame.log_evidence)
+            fitted = self._estimate(models, np.log(weights) + frame.log_evidence, power)
             is_underrated = fitted.log_probs > np.maximum(fitted.log_rough + np.log(100), -16)
             is_underrated[:_GUARDED] = True
             near = neighbours(fitted.models[is_underrated], self.target.space.n_terms)
@@ -173,7 +177,7 @@ class _Screening:
             self._values = np.hstack([self._values, values])
         return self._values[:, self._places(models)]
 
-    def _estimate(self, sampled: np.ndarray, log_stands_for: np.ndarray) -> _Fitted:
+    def _estimate(self, sampled: np.ndarray, log_stands_for: np.ndarray, power: float) -> _Fitted:
         """`log_stands_for` is each sampled model's tempered weight over its chance."""
         rough, models = self.rough, np.vstack([self.certain, sampled])
         firsts = bits.distinct(models)[0]
@@ -182,7 +186,7 @@ class _Screening:
         rows, log_weights, log_rough = firsts[order], log_weights[order], log_rough[order]
         models, peak = models[rows], log_weights[0]
         log_chances = (
-            _POWER * log_rough - np.append([-np.inf] * len(self.certain), log_stands_for)[rows]
+            power * log_rough - np.append([-np.inf] * len(self.certain), log_stands_for)[rows]
         )
         # Thinning blurs the weights of the heaviest models a little, though it keeps them all.
         chances = np.exp(np.where(log_chances < -0.01, log_chances, 0.0))
@@ -190,7 +194,7 @@ class _Screening:
         w, s = np.exp(log_weights - peak), np.exp(log_rough)
 
         # The multiple of s that leaves the least variance, short of magnifying rounding errors.
-        leverage = s * (1 - chances) / chances**2
+        leverage = s * (1 + 1e-9 - chances) / chances**2
         scale = min(leverage @ w / max(leverage @ s, 1e-300), 100 * w.sum())
         gaps = (w - scale * s) / chances
         total = max(scale + gaps.sum(), w.sum())

@@ -13,7 +13,7 @@ from scipy import special
 
 from bayesvs.design.regression import Regression
 from bayesvs.glm.evidence import GLMEvidence
-from bayesvs.glm.models import indicators, log_prior, neighbours, unique
+from bayesvs.glm.models import extreme_models, indicators, log_prior, neighbours, unique
 from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.priors.base import MarginalPrior
 from bayesvs.search import bits
@@ -95,35 +95,33 @@ class Surrogate(NamedTuple):
 def calibrated_surrogate(
     target: Target, draw: Callable[[Surrogate], Sample]
 ) -> tuple[Surrogate, np.ndarray]:
-    """The surrogate, mended on pilots that `draw` takes from it; and the best model found."""
+    """The surrogate, mended on pilots that `draw` takes from it; and the peaks that were met."""
     evidence, space = target.evidence, target.space
     baseline = evidence.fitter.baseline
     surrogate = Surrogate(evidence.linearized(baseline.reference.eta), space)
     peaks = np.empty((0, bits.n_words(space.n_terms)), dtype=np.int64)
-    if baseline.separating and baseline.reference is baseline.full:
-        # The expansion cannot see terms that separate together, but the full model holds them.
-        largest = space.grow([*space.smallest, *range(space.n_terms)])
-        start = bits.pack_terms([largest], space.n_terms)[0]
-        peaks = climbed(target.log_weights, start, space.n_terms)[None]
-    for _ in range(_MAX_ROUNDS):
+    for turn in range(_MAX_ROUNDS):
         models, weights, _ = draw(surrogate)
         log_weights = target.log_weights(models)
-        models, weights, log_weights = (
-            v[log_weights > -np.inf] for v in (models, weights, log_weights)
-        )
-        start = target.ranked(np.vstack([models, peaks]))[0][0]
-        peaks = climbed(target.log_weights, start, space.n_terms)[None]
+        regular = log_weights > -np.inf
+        models, weights, log_weights = models[regular], weights[regular], log_weights[regular]
         gaps = log_weights - surrogate.log_weights(models)
-        spread = np.sqrt(weights @ (gaps - weights @ gaps) ** 2)
+        is_close = weights @ (gaps - weights @ gaps) ** 2 < _CLOSE**2
+        starts = [models[log_weights.argmax()]]
+        if not turn and (baseline.separating or not is_close):
+            # The expansion cannot see terms that separate together, but the full model holds them.
+            starts += list(extreme_models(space, baseline.reference is baseline.full))
+        ends = [climbed(target.log_weights, start, space.n_terms) for start in starts]
+        peaks, heights = target.ranked(np.vstack([peaks, *ends]))
         # A part of the importance weights, since a poor surrogate would put all on one model.
         weights = special.softmax(np.log(weights) + gaps / 4)
-        missed = special.expit(target.log_weights(peaks)[0] - special.logsumexp(log_weights) - 1)
+        missed = special.expit(heights[0] - special.logsumexp(log_weights) - 1)
         blend = np.append((1 - missed) * weights, missed)
-        eta = evidence.fitter.mean_eta(np.vstack([models, peaks]), blend)
-        surrogate = _mended(target, evidence.linearized(eta), models, weights, peaks)
-        if spread < _CLOSE and missed < 0.3:
+        eta = evidence.fitter.mean_eta(np.vstack([models, peaks[0]]), blend)
+        surrogate = _mended(target, evidence.linearized(eta), models, weights, peaks[:1])
+        if is_close and missed < 0.3:
             break
-    return surrogate, peaks[0]
+    return surrogate, peaks
 
 
 def _mended(

@@ -51,7 +51,9 @@ def errors(seed, width):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=300)
-    found, separated = zip(*(errors(seed, 13) for seed in range(parser.parse_args().replications)), strict=True)
+    found, separated = zip(
+        *(errors(seed, 13) for seed in range(parser.parse_args().replications)), strict=True
+    )
     table = pd.DataFrame(found).quantile([0.5, 0.9, 0.99, 1.0]).T
     table.index = pd.MultiIndex.from_tuples(table.index)
     print(f"Errors on {len(found)} problems, {sum(separated)} of them separated")
