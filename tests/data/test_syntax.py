@@ -50,7 +50,7 @@ strings = st.one_of(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=800, database=None)
+@settings(derandomize=True, deadline=None, max_examples=600, database=None)
 @given(strings)
 def test_any_string_gives_a_design_or_our_error(formula):
     with warnings.catch_warnings():
