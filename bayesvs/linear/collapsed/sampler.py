@@ -1,17 +1,15 @@
 """Sample the posterior over models, for any prior that the exact engine takes."""
 
+from functools import partial
+
 import numpy as np
 
 from bayesvs.compiled.simd import aligned, padded
 from bayesvs.linear.collapsed import schedule
 from bayesvs.linear.collapsed.basis import WORK, Columns
 from bayesvs.linear.collapsed.chain import OVERFLOW, TOO_GOOD, TOO_LARGE, Weights, new_chain
-from bayesvs.linear.collapsed.starts import (
-    hinted_models,
-    largest_models,
-    random_regular_model,
-    scouted_models,
-)
+from bayesvs.linear.collapsed.groups import Neighbourhoods
+from bayesvs.linear.collapsed.starts import hinted_models, pruned_models, random_regular_model
 from bayesvs.linear.collapsed.sweep_kernel import Moves, Record, sweep
 from bayesvs.linear.evidence import MIN_Q, LinearEvidence
 from bayesvs.linear.evidence_table import tabulate
@@ -28,7 +26,7 @@ from bayesvs.search.workers import Workers
 
 _TABLE_ERROR = 1e-5
 _N_PEAKS = 8
-_CLIMB_SWEEPS = 8
+_CLIMB_SWEEPS, _MAX_ROUNDS = 8, 8
 # Inner products are kept for this many columns, or more if they take less room than the data.
 _MAX_GRAM_COLUMNS = 2500
 # No chain starts at a peak whose log weight is this far below the highest.
@@ -40,7 +38,7 @@ def sample_models(
 ) -> Posterior:
     sampler = CollapsedSampler(evidence, space)
     sampler.find_peaks(stopping.seed, workers)
-    draws = run_chains(sampler, stopping, workers, sampler.adapt)
+    draws = run_chains(sampler, stopping, workers, partial(sampler.adapt, workers=workers))
     return sampled_posterior(draws, space.n_terms, sampler.ranked, sampler.peaks)
 
 
@@ -50,12 +48,13 @@ class CollapsedSampler:
     def __init__(self, evidence: LinearEvidence, space: ModelSpace) -> None:
         self.evidence, self.space = evidence, space
         self.columns = _columns(evidence)
-        self.moves = schedule.plain_moves(space)
+        self.moves = self._plain = schedule.plain_moves(space)
         size = evidence.design.factor.size
         # A rare excursion shows in the error only once it has happened, so cheap runs are longer.
         self.first_batch = 512 if size < 10_000 else 128 if size < 100_000 else 32
-        self.n_climbs = 24 if size < 100_000 else 4
-        self.peaks = self.moves.jumps
+        self.n_climbs = 16 if size < 100_000 else 4
+        #: The peaks that matter, and all between which chains can jump.
+        self.peaks = self._summits = self.moves.jumps
         # The table grows when a chain runs off it: a wide design could need a huge one.
         self.max_k, self.min_q = 64, 1e-4
         self._weights: Weights | None = None
@@ -68,36 +67,61 @@ class CollapsedSampler:
         return models[order], log_weights[order]
 
     def find_peaks(self, seed: int, workers: Workers) -> None:
-        """Climb from many models to the posterior's peaks, and let chains jump between those."""
+        """Climb from many models to the posterior's peaks, and fit the moves to those."""
         design, space, rng = self.evidence.design, self.space, np.random.default_rng(seed)
+        hinted = partial(hinted_models, design, space, Neighbourhoods(self.columns))
+        starts = [random_regular_model(design, space, rng) for _ in range(self.n_climbs)]
+        starts += pruned_models(self.evidence, space) + hinted(space.smallest)
+        peaks, heights = self._climbed(starts, self.peaks, rng, workers)
+        # One group of terms can hide another, so hints are sought for as long as they lead higher.
+        for _ in range(_MAX_ROUNDS):
+            height, starts = heights[0], hinted(bits.terms_of(peaks[:1])[0].tolist())
+            peaks, heights = self._climbed(starts, peaks, rng, workers)
+            if heights[0] < height + 1:
+                break
+        self._settle_on(peaks, heights, rng, workers)
 
-        def climbed(starts: list[np.ndarray]) -> list[np.ndarray]:
-            tasks = [(model, _CLIMB_SWEEPS, _CLIMB_SWEEPS, rng.integers(2**63)) for model in starts]
-            moves = self.moves._replace(greedy=True, swap_rates=np.ones(1))
-            self._cover(starts)
-            return [segment.state for segment in self._run(moves, tasks, workers)]
+    def adapt(
+        self,
+        probs: np.ndarray,
+        models: list[np.ndarray],
+        rng: np.random.Generator,
+        workers: Workers,
+    ) -> None:
+        """Fit the moves to the inclusion probabilities so far, and to any new peak."""
+        peaks, heights = self._climbed(models, self._summits, rng, workers)
+        self._settle_on(peaks, heights, rng, workers, probs)
 
-        ends = climbed(
-            [
-                *self.ranked(scouted_models(design, space))[0][: self.n_climbs // 4],
-                *(random_regular_model(design, space, rng) for _ in range(self.n_climbs)),
-                *largest_models(design, space, rng),
-                *hinted_models(design, space, bits.pack_terms([space.smallest], space.n_terms)[0]),
-            ]
-        )
-        ends += climbed(hinted_models(design, space, self.ranked(np.array(ends))[0][0]))
-        peaks, heights = self.ranked(np.array(ends))
-        apart = _far_apart(peaks, space.n_terms)
-        peaks, heights = peaks[apart], heights[apart]
-        self.peaks = peaks[heights >= heights[0] - _NEGLIGIBLE]
-        tasks = [(peak, 2, 2, rng.integers(2**63)) for peak in self.peaks]
-        self.at_peaks = np.max([s.sums for s in self._run(self.moves, tasks, workers)], axis=0) / 2
-        self.moves = schedule.with_jumps(self.moves, peaks, heights)
-        self.adapt(self.at_peaks)
+    def _climbed(
+        self,
+        starts: list[np.ndarray],
+        known: np.ndarray,
+        rng: np.random.Generator,
+        workers: Workers,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The known peaks and those above the starts, best first, and their log weights."""
+        self._cover(starts)
+        tasks = [(model, _CLIMB_SWEEPS, _CLIMB_SWEEPS, rng.integers(2**63)) for model in starts]
+        moves = self._plain._replace(greedy=True, swap_rates=np.ones(1))
+        return self.ranked(np.vstack([known, *(s.state for s in self._run(moves, tasks, workers))]))
 
-    def adapt(self, probs: np.ndarray) -> None:
-        probs = np.maximum(probs, self.at_peaks / 2)
-        self.moves = schedule.with_rates(self.moves, self.space, self.columns, probs)
+    def _settle_on(
+        self,
+        peaks: np.ndarray,
+        heights: np.ndarray,
+        rng: np.random.Generator,
+        workers: Workers,
+        probs: np.ndarray | float = 0.0,
+    ) -> None:
+        apart = _far_apart(peaks, self.space.n_terms)
+        self._summits, heights = peaks[apart], heights[apart]
+        self.peaks = self._summits[heights >= heights[0] - _NEGLIGIBLE]
+        # A term that is likely near any peak must be offered flips, wherever the chains have been.
+        tasks = [(peak, 1, 1, rng.integers(2**63)) for peak in self.peaks]
+        near_peaks = np.max([s.sums for s in self._run(self._plain, tasks, workers)], axis=0)
+        moves = schedule.with_jumps(self._plain, self._summits, heights)
+        probs = np.maximum(probs, near_peaks / 2)
+        self.moves = schedule.with_rates(moves, self.space, self.columns, probs)
 
     def start(self, chain: int, rng: np.random.Generator) -> np.ndarray:
         """Every other chain starts at a peak, and the rest at random."""

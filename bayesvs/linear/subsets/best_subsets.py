@@ -8,7 +8,7 @@ import numpy as np
 from bayesvs.compiled.simd import WIDTH, padded
 from bayesvs.design.dependence import triangular
 from bayesvs.design.regression import Regression
-from bayesvs.linear.least_squares import forward_path
+from bayesvs.linear.least_squares import forward_path, residual_sums
 from bayesvs.linear.subsets.bound_kernel import DEPTH, FREE, FRESH, WORK, Search, explore
 from bayesvs.linear.wide_terms import Projection, wide_choices, wide_terms
 from bayesvs.search import bits
@@ -33,6 +33,17 @@ class Subsets(NamedTuple):
     ks: np.ndarray
     shares: np.ndarray
     exact: bool
+
+    @classmethod
+    def of(cls, design: Regression, models: np.ndarray) -> "Subsets":
+        """Models that were found in some other way."""
+        sizes, ks = (bits.totals(models, design.widths**power).astype(int) for power in (0, 1))
+        shares = np.clip(residual_sums(design, models) / design.null_rss, 1e-30, 1.0)
+        return cls(models, sizes, ks, shares, False)
+
+    def joined(self, other: "Subsets") -> "Subsets":
+        models, sizes, ks, shares = map(np.concatenate, zip(self[:4], other[:4], strict=True))
+        return Subsets(models, sizes, ks, shares, self.exact)
 
     def best(self, criterion: Criterion) -> np.ndarray:
         return self.models[np.argmax(criterion(self.sizes, self.ks, self.shares))]

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesvs.design.regression import Regression
 from bayesvs.linear.evidence import LinearEvidence
+from bayesvs.linear.least_squares import are_singular
 from bayesvs.linear.subsets.best_subsets import (
     QUICK,
     THOROUGH,
@@ -14,6 +15,7 @@ from bayesvs.linear.subsets.best_subsets import (
     best_by,
     best_subsets,
 )
+from bayesvs.linear.subsets.stepwise import stepwise_models
 from bayesvs.search import bits
 from bayesvs.search.posterior import Posterior
 from bayesvs.search.problem import Problem
@@ -30,6 +32,24 @@ class SubsetSearch:
         self.ranking = np.argsort(-posterior.inclusion, kind="stable").tolist()
 
     def most_probable(self) -> tuple[np.ndarray, bool]:
+        return self._most_probable
+
+    def lowest(self, penalty: float) -> tuple[np.ndarray, bool]:
+        if self._contenders.exact:
+            return self._contenders.best(self._criterion(penalty)), True
+        known, proven = self._by_information
+        return known.best(self._criterion(penalty)), penalty in proven
+
+    def best_of_each_size(self) -> tuple[np.ndarray, bool]:
+        found = self._thorough
+        if not found.exact:
+            found = found.joined(self._by_information[0])
+        order = np.lexsort((found.shares, found.sizes))
+        firsts = order[np.unique(found.sizes[order], return_index=True)[1]]
+        return found.models[firsts[1:]], found.exact
+
+    @cached_property
+    def _most_probable(self) -> tuple[np.ndarray, bool]:
         problem, posterior, evidence = self.problem, self.posterior, self.evidence
         if posterior.is_exact or evidence is None:
             return posterior.top_models, posterior.is_exact
@@ -37,6 +57,7 @@ class SubsetSearch:
         known = self._contenders if design is problem.design else self._search(design)
         found, exact = known.models, False
         if criterion := _log_weight(evidence, problem.space):
+            known = known.joined(Subsets.of(design, posterior.top_models[:1]))
             best, exact = best_by(design, problem.allowed, known, criterion, self.ranking)
             found = np.vstack([found, best])
         models = np.vstack([posterior.top_models, found])
@@ -45,19 +66,30 @@ class SubsetSearch:
         order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
         return models[order], exact
 
-    def lowest(self, penalty: float) -> tuple[np.ndarray, bool]:
-        design = self.problem.design
+    @cached_property
+    def _by_information(self) -> tuple[Subsets, list[float]]:
+        """Every model that AIC or BIC could choose, and the penalties whose choice is proven.
 
-        def criterion(sizes: np.ndarray, ks: np.ndarray, q: np.ndarray) -> np.ndarray:
-            return -design.nobs * np.log(q) - penalty * ks
+        Both choose among the same models, so neither can be beaten by the other's.
+        """
+        design, space, allowed = self.problem.design, self.problem.space, self.problem.allowed
+        likely = [term for term in self.ranking if self.posterior.inclusion[term] >= 0.5]
+        median = bits.pack_terms([space.grow([*space.smallest, *likely])], space.n_terms)
+        listed = np.vstack([self.most_probable()[0], median[~are_singular(design, median)]])
+        known = self._contenders.joined(Subsets.of(design, listed))
 
-        return best_by(design, self.problem.allowed, self._contenders, criterion, self.ranking)
+        penalties, proven = (2.0, float(np.log(design.n_rows))), []
+        starts = [known.best(self._criterion(penalty)) for penalty in penalties]
+        ends = stepwise_models(design, allowed, [p / design.n_rows for p in penalties], starts)
+        known = known.joined(Subsets.of(design, ends[bits.distinct(ends)[0]]))
+        for penalty in penalties:
+            best, exact = best_by(design, allowed, known, self._criterion(penalty), self.ranking)
+            known = known.joined(Subsets.of(design, best[None]))
+            proven += [penalty] * exact
+        return known, proven
 
-    def best_of_each_size(self) -> tuple[np.ndarray, bool]:
-        found = self._thorough
-        order = np.lexsort((found.shares, found.sizes))
-        firsts = order[np.unique(found.sizes[order], return_index=True)[1]]
-        return found.models[firsts[1:]], found.exact
+    def _criterion(self, penalty: float) -> Criterion:
+        return lambda sizes, ks, q: -self.problem.design.n_rows * np.log(q) - penalty * ks
 
     @cached_property
     def _contenders(self) -> Subsets:

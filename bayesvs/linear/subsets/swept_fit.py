@@ -1,0 +1,145 @@
+"""A model's fit, with what adding or dropping any one term would do to it."""
+
+from copy import copy
+
+import numpy as np
+from scipy import linalg
+
+from bayesvs.design.regression import Regression
+
+# A step that cancels all but this share of a number is taken by fitting afresh.
+_TRUSTED = 1e-7
+_PENDING_STEPS = 64
+
+
+class SweptFit:
+    """The matrix S of the sweep operator, for ``[X y]`` at unit norm.
+
+    Between columns that are out, S holds the residuals' inner products. The rows of those that
+    are in hold minus their coefficients, and minus ``(X'X)^-1``. For any term t, in or out, a step
+    takes ``S_yt S_tt^-1 S_ty`` from the RSS, and changes S by a matrix of low rank.
+
+    Only y's column and the terms' own blocks are kept up to date. Other columns are made when they
+    are needed, from an earlier S and the steps since.
+    """
+
+    _earlier: np.ndarray | None
+    _steps: np.ndarray
+    _pivots: np.ndarray
+    _taken: int
+    _blocks: list[np.ndarray]
+    _along_y: np.ndarray
+    _refitted_share: float
+
+    def __init__(self, design: Regression, terms: np.ndarray) -> None:
+        self.design = design
+        self.is_in = np.isin(np.arange(len(design.terms)), terms)
+        by_width = [np.flatnonzero(design.widths == width) for width in np.unique(design.widths)]
+        self._groups = [(same, design.columns_of(same).reshape(len(same), -1)) for same in by_width]
+        self._refit()
+
+    @property
+    def share(self) -> float:
+        """The RSS, over that of the smallest model."""
+        return max(float(self._along_y[-1]), 1e-30)
+
+    def shares_after(self) -> np.ndarray:
+        """For each term, the share once it has come in or gone out."""
+        changes = np.empty(len(self.is_in))
+        for (terms, columns), blocks in zip(self._groups, self._blocks, strict=True):
+            along, width = self._along_y[columns][..., None], columns.shape[1]
+            blocks = blocks + 1e-13 * np.eye(width)  # What others span then gains nothing.
+            solved = along / blocks if width == 1 else np.linalg.solve(blocks, along)
+            changes[terms] = np.sum(along * solved, axis=(1, 2))
+        return np.maximum(self.share - changes, 1e-15 * self.share)
+
+    def flip(self, term: int) -> bool:
+        """Add or drop the term. False, with nothing changed, if the model would be singular."""
+        self.is_in[term] ^= True
+        columns, sign = range(*self.design.starts[term : term + 2]), 1 if self.is_in[term] else -1
+        is_done = len(columns) <= _PENDING_STEPS and all(self._sweep(c, sign) for c in columns)
+        if is_done or self._refit() or sign < 0:
+            return True
+        self.is_in[term] = False
+        self._refit()
+        return False
+
+    def fork(self) -> "SweptFit":
+        other = copy(self)
+        other.is_in, other._steps = self.is_in.copy(), self._steps.copy()
+        other._pivots, other._blocks = self._pivots.copy(), [b.copy() for b in self._blocks]
+        return other
+
+    def _sweep(self, column: int, sign: int) -> bool:
+        """Bring a column in or take it out, unless that would lose too many digits."""
+        if self._taken == len(self._steps):
+            if self._earlier is None:
+                return False
+            self._earlier = self._earlier - self._steps.T @ (self._steps / self._pivots[:, None])
+            self._taken = 0
+        steps, pivots = self._steps[: self._taken], self._pivots[: self._taken]
+        step = self._earlier_column(column) - (steps[:, column] / pivots) @ steps
+        group, cell = self._diagonal_cell(column)
+        pivot = self._blocks[group][cell]
+        if not _TRUSTED < sign * pivot < 1 / _TRUSTED:
+            return False
+        if self.share - step[-1] ** 2 / pivot < _TRUSTED * self._refitted_share:
+            return False
+        # With this entry, the change of rank one also rescales the column's own row.
+        step[column], step[-1] = pivot + sign, self._along_y[column]
+        self._steps[self._taken], self._pivots[self._taken] = step, pivot
+        self._taken += 1
+        self._along_y = self._along_y - step * (step[-1] / pivot)
+        for (_, columns), blocks in zip(self._groups, self._blocks, strict=True):
+            blocks -= step[columns, None] * (step[columns] / pivot)[:, None]
+        self._blocks[group][cell] = -1 / pivot
+        return True
+
+    def _diagonal_cell(self, column: int) -> tuple[int, tuple]:
+        term = self.design.starts.searchsorted(column, "right") - 1
+        widths = [columns.shape[1] for _, columns in self._groups]
+        group, offset = widths.index(self.design.widths[term]), column - self.design.starts[term]
+        return group, (self._groups[group][0].searchsorted(term), offset, offset)
+
+    def _earlier_column(self, column: int) -> np.ndarray:
+        if self._earlier is not None:
+            return self._earlier[column]
+        if column in self._held:
+            return self._held_rows[self._held.searchsorted(column)]
+        values = self._residuals[:, column] @ self._residuals
+        values[self._held] = self._held_rows[:, column]
+        return values
+
+    def _refit(self) -> bool:
+        """Work S out from a QR decomposition. False if the model is singular."""
+        design = self.design
+        norms = np.sqrt(np.append(np.full(design.n_columns, design.nobs), design.null_rss))
+        held, factor = design.columns_of(np.flatnonzero(self.is_in)), design.factor / norms
+        k, pivots, root = len(held), np.empty(0), np.empty((0, 0))
+        if k:
+            mirrors, upper = linalg.qr(factor[:, held], mode="raw", check_finite=False)
+            factor = linalg.lapack.dormqr("R", "N", *mirrors, factor.T, 64 * len(norms), True)[0].T
+            pivots = np.abs(upper.diagonal()) * norms[held]
+            np.fill_diagonal(upper, np.where(pivots > 0, upper.diagonal(), 1e-16))
+            root = linalg.lapack.dtrtri(upper)[0]
+        loadings, residuals = factor[:k], factor[k:]
+        loadings[:, held], residuals[:, held] = root.T, 0.0
+        self._held, self._held_rows, self._residuals = held, -root @ loadings, residuals
+
+        self._blocks = []
+        for terms, columns in self._groups:
+            inside, outside = (part.T[columns] for part in (loadings, residuals))
+            blocks = outside @ outside.transpose(0, 2, 1)
+            inside = inside[self.is_in[terms]]
+            blocks[self.is_in[terms]] = -inside @ inside.transpose(0, 2, 1)
+            self._blocks.append(blocks)
+        # Wide data keep the residuals, which take less room than S.
+        self._earlier = None
+        self._along_y = self._earlier_column(design.n_columns)
+        if design.n_columns <= 2 * len(factor):
+            self._earlier = residuals.T @ residuals
+            self._earlier[held], self._earlier[:, held] = self._held_rows, self._held_rows.T
+        room = _PENDING_STEPS if self._earlier is not None else len(factor)
+        self._steps, self._pivots = np.empty((room, len(norms))), np.empty(room)
+        self._taken, self._refitted_share = 0, self.share
+        return bool(np.all(pivots >= design.tolerance[held]))
