@@ -48,6 +48,17 @@ SELECTED_MODEL = _table({
     "get_margeff": "Use results.get_margeff(), which averages over the models.",
 })  # fmt: skip
 
+MODEL = _table({
+    "exog wexog data": "The columns that are selected among are design.columns.",
+    "endog wendog": "The response of the rows in use is results.fittedvalues + results.resid.",
+    "exog_names": "Use terms for the candidates, or results.params.index for every column.",
+    "endog_names": "Use endog_name.",
+    "df_model df_resid": "Models differ in size. Use results.expected_size and results.nobs.",
+    "nobs predict params summary inclusion_probs": "Fit it first: model.fit().{name}.",
+    "fit_regularized": "Use fit(): its prior shrinks and selects. See bayesvs.priors.",
+    "loglike score hessian": "It belongs to one model. Use results.hpm.refit().model.{name}.",
+})  # fmt: skip
+
 
 class Pointing:
     """Answers a missing attribute that is among its `_POINTERS` with what to use instead."""
