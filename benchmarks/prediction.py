@@ -1,4 +1,4 @@
-"""What follows a fit: intervals and loo() beside 0.1.0, margins beside statsmodels, and memory.
+"""What follows a fit: intervals and checks beside 0.1.0, margins beside statsmodels, and memory.
 
 BAYESVS_RELEASED names a folder with version 0.1.0, as ``git worktree add FOLDER cdf4aec`` makes.
 """
@@ -31,7 +31,10 @@ for data in datasets.load_bodyfat(), simulated(500, 41):
     results, new = fit(data), data.sample({rows}, replace=True, random_state=0)
     results.get_prediction(new[:5]).summary_frame()
     clock(results.get_prediction(new).summary_frame)
-clock(fit(simulated({tall}, 14)).loo)
+data = simulated({tall}, 14)
+results = fit(data)
+clock(results.loo)
+clock(lambda: results.model.cross_validate(None, priors.BetaBinomial(), rng=0))
 """
 MEMORY_SCRIPT = """
 import tracemalloc
@@ -53,7 +56,7 @@ def run(data_folder):
     memory()
 
 
-def against_released(rows=10_000, tall=200_000):
+def against_released(rows=5000, tall=200_000):
     if "BAYESVS_RELEASED" not in os.environ:
         print("(not compared with 0.1.0: set BAYESVS_RELEASED)")
         return
@@ -64,8 +67,9 @@ def against_released(rows=10_000, tall=200_000):
         f"Body fat: intervals for {rows:,} predictions",
         f"500 rows, K = 41: intervals for {rows:,} predictions",
         f"loo() on {tall:,} rows, K = 14",
+        f"cross_validate() on {tall:,} rows, K = 14",
     ]
-    for label, own, old, target in zip(labels, ours, theirs, (20, 20, 5), strict=True):
+    for label, own, old, target in zip(labels, ours, theirs, (20, 20, 5, 5), strict=True):
         report(label, own, "s")
         report("  0.1.0 over that", old / own, "x", at_least=target)
 

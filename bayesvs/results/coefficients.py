@@ -46,7 +46,10 @@ class Coefficients:
     def at_rows(self, rows: CodedRows, variance: bool = True) -> LinearFunctions:
         """The linear predictor at these rows, offset included. Means need no `variance`."""
         points = self.joined(self.design.locate(rows, variance))
-        return points if rows.offset is None else points._replace(base=points.base + rows.offset)
+        if rows.offset is None:
+            return points
+        points.slopes[np.isnan(rows.offset)] = np.nan
+        return points._replace(base=points.base + rows.offset)
 
     def at_columns(self, columns: np.ndarray) -> LinearFunctions:
         """The coefficients of these original columns."""
@@ -129,7 +132,9 @@ class Coefficients:
         (open_rows,) = np.nonzero(np.isfinite(sd) & (sd > 0))
         # These stand where there is nothing to solve: an sd of 0, infinity or NaN.
         ends = np.array([mean - sd, mean + sd])
-        for tier, mixture in self.tiers(own[open_rows] / sd[open_rows] ** 2):
+        # Far tails feel the shape more.
+        care = max(1, np.log(alpha) / np.log(0.05)) ** 2
+        for tier, mixture in self.tiers(care * own[open_rows] / sd[open_rows] ** 2):
             rows = open_rows[tier]
             if (bulk := self._bulk(mixture, alpha)) is not None:
                 found = bulk.ends(points.take(rows), noise[rows], mean[rows], sd[rows], alpha / 2)

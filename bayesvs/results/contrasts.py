@@ -51,11 +51,11 @@ def _read(hypotheses: Any, names: list[str]) -> tuple[np.ndarray, np.ndarray, li
 
 def _complaint(hypotheses: Any, names: list[str], error: Exception) -> str:
     origin, cause = getattr(error, "origin", None), getattr(error, "message", str(error))
-    if origin is not None and "token" in cause:
-        start = re.search(r"\w*$", origin.code[: origin.start]).start()  # type: ignore[union-attr]
-        word = re.split(r"\s[-+*/=]|[,=]|$", origin.code[start:], maxsplit=1)[0].strip()
-        cause = f"there is no coefficient {word!r}"
-        return f"The contrast cannot be read: {cause}.{did_you_mean(word, names)}"
+    if origin is not None:
+        # patsy knows only the right names, and stops somewhere inside a wrong one.
+        for word in re.finditer(r"[^\W\d][\w.]*(\(.*?\))?(\[.*?\])?", origin.code):
+            if word.start() <= origin.start < word.end() and word[0] not in names:
+                return f"There is no coefficient {word[0]!r}.{did_you_mean(word[0], names)}"
     return (
         f"The contrast {hypotheses!r} cannot be read: {cause}. Write sums of the names in params, "
         f"as in {f'2*{names[-1]} - {names[0]}'!r}, or give a weight for each of the {len(names)}."

@@ -16,7 +16,7 @@ from bayesvs.results.scenarios import Change, Scenario
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
 
-_GRID, _FEW_VALUES, _CURVE_DRAWS = 41, 4, 2048
+_GRID, _FEW_VALUES, _CURVE_DRAWS = 31, 4, 8192
 
 
 class MarginalEffects:

@@ -99,7 +99,7 @@ class Prediction:
     def predicted_mean(self) -> pd.Series:
         """The posterior mean of the regression function."""
         if self._family:
-            return self._series(self._moments[0], "mean")
+            return self._series(self._mean_response, "mean")
         mean, coefficients = np.empty(len(self._weights)), self._coefficients
         for block, rows in row_blocks(self._rows):
             mean[block] = coefficients.mean(coefficients.at_rows(rows, variance=False))
@@ -108,13 +108,13 @@ class Prediction:
     @property
     def se_mean(self) -> pd.Series:
         """The posterior sd of the regression function."""
-        return self._series(np.sqrt(self._moments[1]), "mean_se")
+        return self._series(np.sqrt(self._variances[0]), "mean_se")
 
     @property
     def se_obs(self) -> pd.Series:
         """The predictive sd of a new observation."""
         self._require_observations()
-        return self._series(np.sqrt(self._moments[2]), "obs_se")
+        return self._series(np.sqrt(self._variances[1]), "obs_se")
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """Equal-tailed intervals.
@@ -207,20 +207,34 @@ class Prediction:
         return values
 
     @cached_property
-    def _moments(self) -> np.ndarray:
-        """The mean, its variance and that of an observation."""
-        coefficients, values = self._coefficients, np.empty((3, len(self._weights)))
-        family = self._family
+    def _mean_response(self) -> np.ndarray:
+        return self._through_link(0.2)[0]
+
+    @cached_property
+    def _variances(self) -> np.ndarray:
+        """Of the mean, and of an observation."""
+        if self._family:
+            return self._through_link(1.0)[1:]
+        coefficients, values = self._coefficients, np.empty((2, len(self._weights)))
+        for block, points in self._blocks():
+            variance = coefficients.variance(points)
+            values[:, block] = variance, variance + coefficients.moments.sigma2 * self._noise(block)
+        return values
+
+    def _through_link(self, care: float) -> np.ndarray:
+        """The three moments of `responses.moments`.
+
+        Over a narrow posterior the link is straight, so the posterior's shape matters little.
+        It matters more to the variance than to the mean, and that takes more `care`.
+        """
+        coefficients, family = self._coefficients, self._family
+        assert family is not None
+        values = np.empty((3, len(self._weights)))
         for block, points in self._blocks():
             mean, variance = coefficients.mean(points), coefficients.variance(points)
-            if family is None:
-                noise = coefficients.moments.sigma2 * self._noise(block)
-                values[:, block] = mean, variance, variance + noise
-                continue
-            trials = self._trials[block]
+            trials, doubt = self._trials[block], care * np.sqrt(variance)
             values[:, block] = family.mean(mean), variance, family.variance(mean, trials)
-            # The link is nearly linear over a narrow posterior, whose shape then matters little.
-            for rows, eta in self._tiered(points, np.zeros(len(mean)), np.sqrt(variance) / 3):
+            for rows, eta in self._tiered(points, np.zeros(len(mean)), doubt):
                 values[:, block.start + rows] = responses.moments(family, eta, trials[rows])
         return values
 
@@ -231,8 +245,9 @@ class Prediction:
             noise = np.where(np.isnan(observed[block]), np.nan, self._noise(block))
             own = coefficients.variance(points)
             total = own + noise * coefficients.moments.sigma2
-            far = (observed[block] - coefficients.mean(points)) ** 2 / (_FAR**2 * total)
-            doubt = own / total * np.maximum(far, 1) ** 2
+            with np.errstate(all="ignore"):
+                far = np.abs(observed[block] - coefficients.mean(points)) / (_FAR * np.sqrt(total))
+                doubt = own / total * np.clip(far, 1, 1e6) ** 4
             for rows, shapes in self._tiered(points, noise, doubt):
                 yield block.start + rows, shapes
 

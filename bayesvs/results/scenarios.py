@@ -144,7 +144,7 @@ class Scenario:
         """The columns' derivatives, by differences that are checked against wider ones."""
         name, columns = source.name, source.columns
         seen = self.sources.frame[name].to_numpy()
-        if len(columns) == 1 and np.array_equal(self.variables.exog[:, columns[0]], seen):
+        if [self.variables.column_names[column] for column in columns] == [name]:
             return np.ones((1, 1))
         if source.has_steps:
             raise _not_differentiable(source)

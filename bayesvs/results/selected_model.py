@@ -260,15 +260,16 @@ class SelectedModel(Pointing):
         )
 
     def refit(self, **fit_kwargs: Any) -> Any:
-        """Fit the model by statsmodels' OLS or WLS, on the same rows and columns.
+        """Fit the model in statsmodels, as a formula fit on the same rows.
 
-        Its standard errors and p-values ignore the selection, and so overstate the evidence.
+        It is OLS, WLS, 2SLS or a GLM, with the fit's effects, errors, instruments and offset. Its
+        standard errors and p-values ignore the selection, and so overstate the evidence.
 
         Parameters
         ----------
         **fit_kwargs
-            For statsmodels' ``fit``, such as ``cov_type="cluster", cov_kwds={"groups": g}``.
-            ``groups`` and ``time`` may cover all rows of the data: those not in use are dropped.
+            For statsmodels' ``fit``. ``cov_type`` replaces the fit's errors. ``groups`` and
+            ``time`` in ``cov_kwds`` may cover all rows of the data.
         """
         from bayesvs.results.refit import refit
 

@@ -37,7 +37,7 @@ class Selection:
 
     @cached_property
     def lowest_bic(self) -> SelectedModel:
-        return self._by_information(np.log(self.problem.regression.nobs))
+        return self._by_information(float(np.log(self.design.n_rows)))
 
     def _by_information(self, penalty: float) -> SelectedModel:
         model, exact = self.search.lowest(penalty)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from bayesvs.design.design import LinearFunctions
 
@@ -131,14 +132,24 @@ def _add_second_moments(
     total: np.ndarray, batch: Components, places: np.ndarray, centre: np.ndarray
 ) -> None:
     """Add the batch's weighted ``E[(beta - centre)(beta - centre)']``."""
+    weights, gaps = batch.weights[:, None], batch.means - centre[places]
     variances = batch.weights * batch.scale / (1 - 2 / batch.dof)
-    within = variances[:, None, None] * (batch.roots @ batch.roots.transpose(0, 2, 1))
+    own = variances[:, None, None] * (batch.roots @ batch.roots.transpose(0, 2, 1))
+    own += (weights * gaps)[:, :, None] * gaps[:, None, :]
     cells = places[:, :, None] * len(total) + places[:, None, :]
-    np.add.at(total.reshape(-1), cells.ravel(), within.ravel())
-    touched = np.union1d(places, np.flatnonzero(centre))
-    gaps = np.tile(-centre[touched], (len(places), 1))
-    gaps[np.arange(len(places))[:, None], np.searchsorted(touched, places)] += batch.means
-    total[np.ix_(touched, touched)] += gaps.T @ (batch.weights[:, None] * gaps)
+    np.add.at(total.reshape(-1), cells.ravel(), own.ravel())
+    # Of the columns that a component lacks, only the centred ones are away from zero.
+    (usual,) = np.nonzero(centre)
+    lacking = np.tile(np.append(-centre[usual], 0.0), (len(places), 1))
+    slots = np.full(len(total), -1)
+    slots[usual] = np.arange(len(usual))
+    lacking[np.arange(len(places))[:, None], slots[places]] = 0.0
+    lacking, starts = lacking[:, :-1], np.arange(len(places) + 1) * places.shape[1]
+    held = sparse.csr_array((gaps.ravel(), places.ravel(), starts), (len(places), len(total)))
+    across = held.T @ (weights * lacking)
+    total[:, usual] += across
+    total[usual] += across.T
+    total[np.ix_(usual, usual)] += lacking.T @ (weights * lacking)
 
 
 def affordable_components(wanted: int, k: float, rows: int) -> int:

@@ -105,9 +105,9 @@ def test_margins_of_one_model_are_statsmodels(family, response, at):
 
 @pytest.mark.parametrize(("family", "response"), [("logit", "event"), ("poisson", "visits")])
 def test_averaged_margins_and_curves_agree_with_draws(family, response):
-    results = fit(f"{response} ~ x + I(x^2) + d * z", family=family)
-    b, link = results.sample(20_000, rng=1), results._problem.family
-    x, d, z = (DATA[name].to_numpy(float)[:, None] for name in "xdz")
+    results = fit(f"{response} ~ x + I(x^2) + d * z", data=DATA[:150], family=family)
+    b, link = results.sample(30_000, rng=1), results._problem.family
+    x, d, z = (DATA[name].to_numpy(float)[:150, None] for name in "xdz")
     b = {name: column.to_numpy() for name, column in b.items()}
 
     def eta(x, d):
@@ -128,9 +128,10 @@ def test_averaged_margins_and_curves_agree_with_draws(family, response):
         (curve.drop(["value", "by"]), link.mean(eta(curve.value, curve.by))),
     ]:
         drawn = values.mean(axis=0)
-        expected = [drawn.mean(), drawn.std(), *np.quantile(drawn, [0.025, 0.975])]
-        expected = pd.Series(expected, COLUMNS)[found.index]
-        assert_allclose(found, expected, atol=0.1 * drawn.std())
+        assert abs(found["mean"] - drawn.mean()) < 0.04 * drawn.std()
+        assert abs(found.get("sd", drawn.std()) / drawn.std() - 1) < 0.04
+        for end, level in (found.ci_lower, 0.025), (found.ci_upper, 0.975):
+            assert (drawn < end).mean() - 0.005 < level < (drawn <= end).mean() + 0.005
 
 
 @pytest.mark.parametrize("absorb", [None, "firm"])
@@ -195,7 +196,7 @@ def test_effects_from_a_file_and_in_print(linear, tmp_path):
 @pytest.mark.parametrize(
     ("terms", "arguments", "error", "message"),
     [
-        ("x + z", {"variables": "zz"}, FormulaError, "no variable 'zz'. Did you mean 'z'"),
+        ("x + z", {"variables": "Z"}, FormulaError, "no variable 'Z'. Did you mean 'z'"),
         ("x + z", {"at": {"y": 1}}, FormulaError, "no variable 'y'"),
         ("x + z", {"at": "all"}, ValueError, "at must be"),
         ("x + z", {"at": {"x": [1, 2]}}, ValueError, "one finite number for 'x'"),

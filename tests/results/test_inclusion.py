@@ -35,11 +35,11 @@ def test_jointness_of_sure_terms_keeps_its_digits(regression_frame):
 @pytest.mark.parametrize("method", ["enumerate", "mcmc"])
 def test_jointness_is_silent_where_the_rules_decide(mixed_frame, method):
     with pytest.warns(DataWarning, match="dependent"):
-        model = BayesVarSel.from_formula("y ~ b * c + a + twin", mixed_frame)
+        model = BayesVarSel.from_formula("y ~ d * e + a + twin", mixed_frame)
     options = {"model_prior": priors.Uniform(), "method": method, "rng": 0, "mcse": 0.005}
     table = pairs(model.fit(**options)).drop(columns="joint_prob")
     barred = {frozenset(pair) for pair in table.index[table.isna().any(axis=1)]}
-    assert barred == {frozenset(pair) for pair in [("b", "b:c"), ("c", "b:c"), ("a", "twin")]}
+    assert barred == {frozenset(pair) for pair in [("d", "d:e"), ("e", "d:e"), ("a", "twin")]}
     assert not np.isinf(table).any(axis=None)
     assert pairs(HALD.fit(max_size=1, **options)).doppelhofer_weeks.isna().all()
 

@@ -1,4 +1,4 @@
-"""Predicted probabilities and counts against draws, and the short cuts against the whole mixture."""
+"""Predicted probabilities and counts against draws, and short cuts against the whole mixture."""
 
 import tracemalloc
 
@@ -52,8 +52,8 @@ def test_a_family_s_predictions_agree_with_draws(family):
         frame, sd = results.get_prediction(NEW, which=which).summary_frame(), values.std(axis=0)
         assert_allclose((frame["mean"] - values.mean(axis=0)) / sd, 0, atol=0.012)
         assert_allclose(frame.mean_se, sd, rtol=0.02)
-        ends = np.quantile(values, [0.025, 0.975], axis=0)
-        assert_allclose((frame.filter(like="mean_ci").T - ends) / sd, 0, atol=0.07)
+        for end, level in (frame.mean_ci_lower, 0.025), (frame.mean_ci_upper, 0.975):
+            assert_allclose((values < end.to_numpy()).mean(axis=0), level, atol=0.002)
     scores = results.get_prediction(NEW).score(counts / unit)
     assert_allclose(scores.log_density, np.log(outcomes.pmf(counts).mean(axis=0)), atol=0.02)
     assert_allclose(results.log_score(NEW), scores.log_density.mean())
