@@ -4,15 +4,26 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from bayesvs.compiled.jit import inlined
 from bayesvs.compiled.simd import if_above, larger, reinterpret, smaller
 
 _LOG2 = math.log(2)
-_EXP_SERIES = np.array([1 / math.factorial(power) for power in range(10, -1, -1)])
-_ATANH_SERIES = 1 / np.arange(15, 0, -2)
+
+
+def _economized(taylor: list[float], degree: int, low: float, high: float) -> np.ndarray:
+    """The Chebyshev polynomial that does a longer series' work on a range, highest power first."""
+    shorter = Chebyshev.interpolate(Polynomial(taylor), degree, [low, high])
+    return shorter.convert(kind=Polynomial).coef[::-1].copy()
+
+
+# Of (exp(x) - 1) / x, and of 2 atanh(x) / x in x^2: so exp(0) and log(1) are exact.
+_EXP_SERIES = _economized([1 / math.factorial(n) for n in range(1, 18)], 7, -_LOG2 / 2, _LOG2 / 2)
+_ATANH_SERIES = _economized([2 / n for n in range(1, 31, 2)], 6, 0, (3 - math.sqrt(8)) ** 2)
 # Adding this rounds a float to a whole number, which then stands in its low bits.
 _ROUNDER = 1.5 * 2**52
+_BIAS = 1023  # of a float's exponent
 _ROUNDER_BITS, _ROOT_HALF_BITS = np.array([_ROUNDER, math.sqrt(0.5)]).view(np.int64)
 
 
@@ -20,22 +31,24 @@ _ROUNDER_BITS, _ROOT_HALF_BITS = np.array([_ROUNDER, math.sqrt(0.5)]).view(np.in
 def exp(x: Any) -> Any:
     """A power of two times a series for the rest. It is 0 below -300, and flat above 600."""
     bounded = smaller(larger(x, -300.0), 600.0)
-    rounded = bounded * (1 / _LOG2) + _ROUNDER
-    rest = bounded - (rounded - _ROUNDER) * _LOG2
+    rounded = bounded * (1 / _LOG2) + (_ROUNDER + _BIAS)
+    rest = bounded - (rounded - (_ROUNDER + _BIAS)) * _LOG2
     series = rest * _EXP_SERIES[0] + _EXP_SERIES[1]
-    for power in range(2, 11):
+    for power in range(2, 8):
         series = series * rest + _EXP_SERIES[power]
-    return series * reinterpret((reinterpret(rounded) + 1023) << 52) * if_above(x, -300.0)
+    scale = reinterpret(reinterpret(rounded) << 52) * if_above(x, -300.0)
+    return series * rest * scale + scale
 
 
 @inlined
 def log(x: Any) -> Any:
     """A power of two, and a series for the factor that is left, which is near 1."""
-    power = (reinterpret(x) - _ROOT_HALF_BITS) >> 52
-    rest = reinterpret(reinterpret(x) - (power << 52))
+    bits = reinterpret(x) + ((_BIAS << 52) - _ROOT_HALF_BITS)
+    power = reinterpret((bits >> 52) & 2047 | _ROUNDER_BITS) - (_ROUNDER + _BIAS)
+    rest = reinterpret((bits & 2**52 - 1) + _ROOT_HALF_BITS)
     ratio = (rest - 1.0) / (rest + 1.0)
     square = ratio * ratio
     series = square * _ATANH_SERIES[0] + _ATANH_SERIES[1]
-    for term in range(2, 8):
+    for term in range(2, 7):
         series = series * square + _ATANH_SERIES[term]
-    return (reinterpret(power + _ROUNDER_BITS) - _ROUNDER) * _LOG2 + 2.0 * ratio * series
+    return power * _LOG2 + ratio * series

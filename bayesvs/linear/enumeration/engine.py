@@ -45,7 +45,7 @@ def enumerate_models(
     if not n_models:
         raise ValueError(_NO_MODEL)
     wanted = Wanted(min(n_top or N_TOP, n_models), joint, moments, sample_size)
-    margin = np.inf  # A model this far below the best, in logs, may be skipped.
+    margin = np.inf  # A model this far below the total, in logs, may be skipped.
     with workers.bar("Enumerating") as report:
         adder = _Adder(workers, wanted, report)
         if tree_cost(space) <= model_by_model_cost(evidence.design, space):
@@ -70,21 +70,22 @@ class _Adder:
     wanted: Wanted
     report: Callable[[float], None]
     done: float = 0.0
+    log_known: float = -np.inf  # the posterior's total weight is at least this
 
     def run(
         self, function: Callable, jobs: Iterator[tuple[tuple, float]], unit: float
     ) -> PosteriorSums | None:
         """Each job is a task's arguments, and its share of the work in that `unit`."""
-        sums, log_step = None, -np.inf
-        # The first tasks hold the strong terms. Their weight tells the rest how sparsely to sample.
+        sums = None
+        # The first tasks hold the strong terms. Their weight tells the rest what is light.
         for wave in islice(jobs, 2), jobs:
             tasks, shares = tee(wave)
-            parts = self.workers.map(function, ((*task, log_step) for task, _ in tasks))
+            parts = self.workers.map(function, ((*task, self.log_known) for task, _ in tasks))
             for part, (_, share) in zip(parts, shares, strict=True):
                 sums, self.done = part.merged(sums, self.wanted), self.done + share * unit
                 self.report(self.done)
             if sums is not None and sums.total:
-                log_step = sums.reference + np.log(sums.total / self.wanted.sample_size / 2)
+                self.log_known = max(self.log_known, sums.reference + np.log(sums.total))
         return sums
 
 
@@ -124,7 +125,7 @@ def _posterior(
     log_total = np.log(sums.total)
     inclusion = np.minimum(sums.joint.diagonal() / sums.total, 1.0)
     # Below the margin the list could have gaps, where models were skipped.
-    sure = sums.top_scores >= sums.top_scores[0] - margin
+    sure = sums.top_scores - sums.reference >= log_total - margin
     return Posterior(
         method="enumerate",
         inclusion=inclusion,

@@ -13,7 +13,7 @@ from bayesvs.compiled.simd import (
     smaller,
     store,
 )
-from bayesvs.compiled.vector_math import exp
+from bayesvs.compiled.vector_math import exp, log
 from bayesvs.linear.enumeration.tree_state import (
     CARRY,
     COLUMNS,
@@ -23,23 +23,24 @@ from bayesvs.linear.enumeration.tree_state import (
     SIGMA2,
     STEP,
     TOTAL,
-    Plan,
     Tally,
-    Work,
+    WalkPlan,
+    WalkWorkspace,
 )
 from bayesvs.linear.evidence_lookup import EvidenceTable, locate
 from bayesvs.search.rules import Rules
 
-_SCALE, _LOG_SIZE, _VARIANCE_SCALE, WEIGHT = range(4)  # in Work.by_counts
-COUNTS, _FIRST = range(2)  # in Work.keys
+_POSITION, _SCORE, _MEAN, _SQUARE = range(4)  # in WalkWorkspace.leaf
+_SCALE, _LEVEL, _VARIANCE_SCALE, WEIGHT = range(4)  # in WalkWorkspace.by_counts
+COUNTS, _FIRST = range(2)  # in WalkWorkspace.keys
 
 
 @inlined
 def weigh(
-    plan: Plan,
+    plan: WalkPlan,
     rules: Rules,
     table: EvidenceTable,
-    work: Work,
+    work: WalkWorkspace,
     tally: Tally,
     frame: int,
     slot: int,
@@ -48,6 +49,7 @@ def weigh(
     """Turn leaves into weights and moments, and add them to the tally."""
     base, leaf, sums, keys = work.bases[frame], work.leaf, tally.sums, work.keys[slot]
     mass, first, by_counts = work.mass[frame], work.first[frame], work.by_counts[slot]
+    form, s = plan.conjugate, plan.shrinkage
     # The lanes that fill up the last vector must count for nothing.
     store(work.offsets, slot, count, -np.inf)
     store(work.counts, slot, count, 0)
@@ -59,53 +61,67 @@ def weigh(
                 tally.by_size[keys[COUNTS, one] >> 32] += by_counts[WEIGHT, one]
                 counts = keys[COUNTS, one] = work.counts[slot, one]
                 k = counts & COLUMNS
-                keys[_FIRST, one], by_counts[_SCALE, one] = table.first[k], table.scale[k]
-                by_counts[_LOG_SIZE, one] = rules.log_size[counts >> 32] - plan.reference
+                keys[_FIRST, one] = table.first[k]
+                by_counts[_SCALE, one] = form.slopes[k] if form.holds else table.scale[k]
+                level = form.levels[k] + rules.log_size[counts >> 32]
+                by_counts[_LEVEL, one] = level - plan.reference
                 by_counts[_VARIANCE_SCALE, one] = plan.variance_scale[k]
                 by_counts[WEIGHT, one] = 0.0
-        q = smaller(larger(load(work.factor, base, lane), table.min_q), 1.0)
-        start, position = locate(table, load(by_counts, _SCALE, lane), load(keys, _FIRST, lane), q)
-        store(work.starts, 0, lane, start)
-        store(leaf, 0, lane, position)
+        q = larger(load(work.factor, base, lane), table.min_q)
+        scale = load(by_counts, _SCALE, lane)
+        if form.holds:
+            left = s * q + (1.0 - s)
+            store(leaf, _SCORE, lane, scale * (log(left) if form.takes_log else left))
+        else:
+            start, position = locate(table, scale, load(keys, _FIRST, lane), smaller(q, 1.0))
+            store(work.starts, 0, lane, start)
+            store(leaf, _POSITION, lane, position)
 
     varies = len(table.shrinkage) > 0
-    for row in range(1 + 2 * varies):
+    for row in range(0 if form.holds else 1 + 2 * varies):
         pieces = table.shrinkage[row - 1] if row else table.evidence
         for lane in range(0, count, WIDTH):
-            c, x = gather_rows(pieces, work.starts, lane), load(leaf, 0, lane)
+            c, x = gather_rows(pieces, work.starts, lane), load(leaf, _POSITION, lane)
             high = ((c[0] * x + c[1]) * x + c[2]) * x + c[3]
-            store(leaf, 1 + row, lane, (((high * x + c[4]) * x + c[5]) * x + c[6]) * x + c[7])
+            store(leaf, _SCORE + row, lane, (((high * x + c[4]) * x + c[5]) * x + c[6]) * x + c[7])
 
-    known, unit = plan.known_variance, 1.0 / plan.shrinkage**2
-    total_score, sigma2 = load(sums, SCORE, 0), load(sums, SIGMA2, 0)
-    total = sigma2 * 0.0
+    # The loops are short, so that their values fit in the processor's registers.
+    for lane in range(0, count, WIDTH):
+        score = load(leaf, _SCORE, lane) + load(work.offsets, slot, lane)
+        score = larger(score + load(by_counts, _LEVEL, lane), -1e300)
+        store(leaf, _SCORE, lane, score)
+        store(mass, 0, lane, exp(score))
+
+    total_score = load(sums, SCORE, 0)
+    total = total_score * 0.0
     best = total - np.inf
     for lane in range(0, count, WIDTH):
-        score = (
-            load(leaf, 1, lane) + load(work.offsets, slot, lane) + load(by_counts, _LOG_SIZE, lane)
-        )
-        score = larger(score, -1e300)
-        weight, r2 = exp(score), 1.0 - load(work.factor, base, lane)
-        mean, square = load(leaf, 2, lane), load(leaf, 3, lane)
-        scale = load(by_counts, _VARIANCE_SCALE, lane)
-        store(leaf, 1, lane, score)
+        score, weight = load(leaf, _SCORE, lane), load(mass, 0, lane)
         store(by_counts, WEIGHT, lane, load(by_counts, WEIGHT, lane) + weight)
-        store(mass, 0, lane, weight)
-        store(mass, 1, lane, weight * unit * (known + scale * (mean - r2 * square)))
-        store(work.second, base, lane, weight * unit * square)
-        if varies:
-            store(first, 0, lane, 0.0 - weight * mean)
         total, best = total + weight, larger(score, best)
         total_score = total_score + weight * score
-        sigma2 = sigma2 + weight * (known + scale * (1.0 - mean * r2))
     store(sums, TOTAL, 0, load(sums, TOTAL, 0) + total)
     store(sums, SCORE, 0, total_score)
-    store(sums, SIGMA2, 0, sigma2)
+
+    # A fixed shrinkage is left out here, and put in when the walk is done.
+    for lane in range(0, count * plan.moments, WIDTH):
+        weight, r2 = load(mass, 0, lane), 1.0 - load(work.factor, base, lane)
+        scale = load(by_counts, _VARIANCE_SCALE, lane)
+        if varies:
+            mean, square = weight * load(leaf, _MEAN, lane), weight * load(leaf, _SQUARE, lane)
+            store(first, 0, lane, 0.0 - mean)
+            store(work.second, base, lane, square)
+            store(mass, 1, lane, weight * plan.known_variance + scale * (mean - r2 * square))
+            sigma2 = weight * plan.known_variance + scale * (weight - r2 * mean)
+            store(sums, SIGMA2, 0, load(sums, SIGMA2, 0) + sigma2)
+        else:
+            store(work.second, base, lane, weight)
+            store(mass, 1, lane, weight * (plan.known_variance / s + scale * (1.0 / s - r2)))
 
     latest, contends, state = lane_sum(total), any_above(best, tally.top_scores[0]), tally.sampling
     for lane in range(count * contends):
-        if leaf[1, lane] > tally.top_scores[0]:
-            _enter_top(tally, leaf[1, lane], work.models[slot], lane)
+        if leaf[_SCORE, lane] > tally.top_scores[0]:
+            _enter_top(tally, leaf[_SCORE, lane], work.models[slot], lane)
     state[SEEN] += latest
     if state[CARRY] + latest < state[STEP]:
         state[CARRY] += latest

@@ -56,7 +56,7 @@ def _completions(
 
 
 def sum_batch(
-    evidence: LinearEvidence, space: ModelSpace, wanted: Wanted, terms: np.ndarray, log_step: float
+    evidence: LinearEvidence, space: ModelSpace, wanted: Wanted, terms: np.ndarray, log_known: float
 ) -> PosteriorSums:
     """What `sum_subtree` gives, for these models."""
     design, n_terms = evidence.design, space.n_terms
@@ -77,7 +77,7 @@ def sum_batch(
     joint = np.zeros((n_terms, n_terms))
     np.add.at(joint, (terms[:, :, None], terms[:, None, :]), weights[:, None, None])
     best = np.argsort(-scores, kind="stable")[: min(wanted.n_top, np.sum(scores > -np.inf))]
-    count = np.exp(min(reference - log_step, 20)) * weights.sum()
+    count = np.exp(min(reference - log_known, 20)) * weights.sum() * 2 * wanted.sample_size
     rows, shares = thin(weights, int(count) + 1) if len(kept) else (kept, weights[kept])
     return PosteriorSums(
         reference=reference,

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesvs.compiled.simd import WIDTH, aligned
 from bayesvs.design.dependence import triangular
+from bayesvs.linear.conjugate_form import ConjugateForm
 from bayesvs.linear.enumeration.leaves import COUNTS, WEIGHT
 from bayesvs.linear.enumeration.sums import PosteriorSums, Wanted
 from bayesvs.linear.enumeration.tree_kernel import triangle, walk
@@ -17,9 +18,9 @@ from bayesvs.linear.enumeration.tree_state import (
     SIGMA2,
     STEP,
     TOTAL,
-    Plan,
     Tally,
-    Work,
+    WalkPlan,
+    WalkWorkspace,
 )
 from bayesvs.linear.evidence_lookup import EvidenceTable
 from bayesvs.search import bits
@@ -51,23 +52,25 @@ class Tree:
     linked: np.ndarray
     min_pivots: np.ndarray
     uses_determinant: bool
+    conjugate: ConjugateForm
     shrinkage: float
     variance_scale: np.ndarray
     known_variance: float
     reference: float
-    margin: float  # a model this far below the reference, in logs, is negligible
+    margin: float  # a model this far below the total weight, in logs, is negligible
     wanted: Wanted
 
 
 def sum_subtree(
-    tree: Tree, forced: tuple[int, ...], free: tuple[int, ...], log_step: float
+    tree: Tree, forced: tuple[int, ...], free: tuple[int, ...], log_known: float
 ) -> PosteriorSums:
     """Sum over the allowed models that hold every forced term and any of the free ones.
 
-    The sample need hold no more than one light model for each ``exp(log_step)`` of weight.
+    All models together weigh at least ``exp(log_known)``. That tells which are negligible, and how
+    sparsely to sample the light ones.
     """
     for _ in range(_MAX_WALKS):
-        sums = _walk_once(tree, forced, free, log_step)
+        sums = _walk_once(tree, forced, free, log_known)
         best = sums.top_scores.max(initial=-np.inf)
         # Weights overflow if the reference is far too low. Without a margin it is only a guess,
         # and may also be too high, so that weights which matter underflow.
@@ -92,18 +95,18 @@ def _rows(widths: np.ndarray, n_forced: int) -> int:
 
 
 def _walk_once(
-    tree: Tree, forced: tuple[int, ...], free: tuple[int, ...], log_step: float
+    tree: Tree, forced: tuple[int, ...], free: tuple[int, ...], log_known: float
 ) -> PosteriorSums:
     terms, starts = np.array(forced + free, dtype=np.int64), tree.rules.starts
     columns = np.array([c for t in terms for c in range(starts[t], starts[t + 1])] + [-1])
     places = np.append(np.searchsorted(tree.columns, columns[:-1]), -1)
     upper = _unit_triangle(tree.factor[:, places])
-    plan = _plan(tree, terms, len(forced), columns, upper.diagonal())
+    plan = _plan(tree, terms, len(forced), columns, upper.diagonal(), log_known)
     work, tally = _allocate(tree, plan)
     # The kernel numbers the columns from the end, and packs the triangle row after row.
     root = slice(work.bases[0], work.bases[1])
     work.factor[root, 0] = upper[::-1, ::-1][np.tri(len(columns), dtype=bool)]
-    tally.sampling[STEP] = np.exp(min(log_step - tree.reference, 700))
+    tally.sampling[STEP] = np.exp(min(log_known - tree.reference, 700)) / len(tally.sample_weights)
     tally.sampling[CARRY] = tally.sampling[STEP] / 2
     walk(plan, tree.rules, tree.table, work, tally)
     return _read_sums(tree, terms, places[::-1], work, tally)
@@ -121,7 +124,7 @@ def _unit_triangle(matrix: np.ndarray) -> np.ndarray:
 
 
 def _read_sums(
-    tree: Tree, terms: np.ndarray, from_end: np.ndarray, work: Work, tally: Tally
+    tree: Tree, terms: np.ndarray, from_end: np.ndarray, work: WalkWorkspace, tally: Tally
 ) -> PosteriorSums:
     """The finished walk's sums, put back in the design's order of terms and columns."""
     # Lanes hand their weight to `by_size` only when their size changes, so some is still there.
@@ -131,7 +134,10 @@ def _read_sums(
     starts, lower = tree.rules.starts, np.tri(len(from_end), dtype=bool)
     n_terms = len(starts) - 1
     own = np.zeros(lower.shape)
-    own[lower] = work.second[work.bases[0] : work.bases[1], 0]
+    noise = 0.0
+    if tree.wanted.moments:
+        own[lower] = work.second[work.bases[0] : work.bases[1], 0]
+        noise = work.mass[0, 1, 0] * tree.shrinkage**2
     first, second = np.zeros(len(tree.columns) + 1), np.zeros((len(tree.columns) + 1,) * 2)
     second[np.ix_(from_end, from_end)] = np.where(lower, own, own.T) * tree.shrinkage**2
     varies = len(tree.table.shrinkage) > 0
@@ -158,8 +164,8 @@ def _read_sums(
         reference=tree.reference,
         total=total,
         score=score,
-        sigma2=sigma2,
-        noise=work.mass[0, 1, 0] * tree.shrinkage**2,
+        sigma2=sigma2 if varies else noise / tree.shrinkage,
+        noise=noise,
         by_size=tally.by_size,
         joint=joint,
         first=first,
@@ -172,8 +178,13 @@ def _read_sums(
 
 
 def _plan(
-    tree: Tree, terms: np.ndarray, n_forced: int, columns: np.ndarray, pivots: np.ndarray
-) -> Plan:
+    tree: Tree,
+    terms: np.ndarray,
+    n_forced: int,
+    columns: np.ndarray,
+    pivots: np.ndarray,
+    log_known: float,
+) -> WalkPlan:
     rules = tree.rules
     widths = np.diff(rules.starts)[terms]
     ends = np.cumsum(widths)
@@ -193,7 +204,7 @@ def _plan(
     gains = tree.log_factors[terms] - tree.uses_determinant * by_term(np.log(pivots)) / 2
     least = _SIFT_COLUMNS if guarded.any() else _PRUNE_COLUMNS
     worthwhile = (left[:-1] >= least) & (np.arange(len(terms)) >= n_forced)
-    return Plan(
+    return WalkPlan(
         terms=terms,
         left=left,
         log_factors=tree.log_factors[terms],
@@ -203,16 +214,18 @@ def _plan(
         n_forced=n_forced,
         min_pivots=min_pivots[::-1].copy(),
         uses_determinant=tree.uses_determinant,
+        conjugate=tree.conjugate,
+        moments=tree.wanted.moments,
         shrinkage=tree.shrinkage,
         variance_scale=tree.variance_scale,
         known_variance=tree.known_variance,
         reference=float(tree.reference),
-        floor=float(tree.reference - tree.margin),
+        floor=float(max(tree.reference, log_known) - tree.margin),
         capacity=max(1, lanes_that_fit(widths, n_forced)),
     )
 
 
-def _allocate(tree: Tree, plan: Plan) -> tuple[Work, Tally]:
+def _allocate(tree: Tree, plan: WalkPlan) -> tuple[WalkWorkspace, Tally]:
     levels, words = len(plan.terms), bits.n_words(len(tree.linked))
     frames, slots = 2 * (levels - plan.n_forced) + 2, 2 * levels + 2
     lanes = (plan.capacity + WIDTH + 7) // 8 * 8 + 8  # Vectors may run past the last lane.
@@ -224,7 +237,7 @@ def _allocate(tree: Tree, plan: Plan) -> tuple[Work, Tally]:
     # Steps take five numbers, and entry 0 says where the top one starts. The first step visits
     # one lane at the root, so all but its count are 0.
     agenda[0], agenda[5 + 2] = 5, 1
-    work = Work(
+    work = WalkWorkspace(
         factor=aligned(rows, lanes),
         second=aligned(rows, lanes),
         bases=bases,
@@ -240,10 +253,10 @@ def _allocate(tree: Tree, plan: Plan) -> tuple[Work, Tally]:
         leaf=aligned(4, lanes),
         agenda=agenda,
     )
+    work.mass[:, 1] = 0.0
     work.counts[0] = (len(tree.held) << 32) + np.diff(tree.rules.starts)[tree.held].sum()
     work.offsets[0], work.models[0] = tree.held_log_factor, 0
     work.models[0, :words] = bits.pack_terms([tree.held], len(tree.linked))[0]
-    work.leaf[2:] = [[tree.shrinkage], [tree.shrinkage**2]]
     work.keys[:, COUNTS], work.by_counts[:, WEIGHT] = COLUMNS, 0.0
     tally = Tally(
         sums=np.zeros((3, WIDTH)),

@@ -20,7 +20,7 @@ from bayesvs.compiled.jit import helper, inlined, kernel
 from bayesvs.compiled.simd import WIDTH, load, store
 from bayesvs.compiled.vector_math import log
 from bayesvs.linear.enumeration.leaves import weigh
-from bayesvs.linear.enumeration.tree_state import COLUMNS, Plan, Tally, Work
+from bayesvs.linear.enumeration.tree_state import COLUMNS, Tally, WalkPlan, WalkWorkspace
 from bayesvs.linear.evidence_lookup import EvidenceTable, log_marginal
 from bayesvs.search.rules import Rules, may_add
 
@@ -42,7 +42,9 @@ def _push(agenda: np.ndarray, step: Any, level: int, count: int, frame: int, slo
 
 
 @kernel
-def walk(plan: Plan, rules: Rules, table: EvidenceTable, work: Work, tally: Tally) -> None:
+def walk(
+    plan: WalkPlan, rules: Rules, table: EvidenceTable, work: WalkWorkspace, tally: Tally
+) -> None:
     """Walk from the factor in lane 0 of frame 0, and leave the moments in the same place.
 
     The agenda is the recursion's stack: the step that is pushed last runs first.
@@ -90,7 +92,9 @@ def walk(plan: Plan, rules: Rules, table: EvidenceTable, work: Work, tally: Tall
 
 
 @inlined
-def _leave_out(plan: Plan, work: Work, level: int, frame: int, count: int, beside: bool) -> None:
+def _leave_out(
+    plan: WalkPlan, work: WalkWorkspace, level: int, frame: int, count: int, beside: bool
+) -> None:
     """Write the factor without the level's term, beside the lanes or in the next frame.
 
     With ``w = d[p]`` and ``x = U[p]`` for the column p that goes, each row i in turn gets
@@ -126,7 +130,14 @@ def _leave_out(plan: Plan, work: Work, level: int, frame: int, count: int, besid
 
 @inlined
 def _take(
-    plan: Plan, rules: Rules, work: Work, level: int, frame: int, slot: int, count: int, both: bool
+    plan: WalkPlan,
+    rules: Rules,
+    work: WalkWorkspace,
+    level: int,
+    frame: int,
+    slot: int,
+    count: int,
+    both: bool,
 ) -> None:
     """Fill the next slot for the lanes with the level's term and, if `both`, those without."""
     term, words = plan.terms[level], work.models.shape[1] // work.counts.shape[1]
@@ -161,12 +172,18 @@ def _take(
 
 @inlined
 def _extend(
-    plan: Plan, table: EvidenceTable, work: Work, tally: Tally, level: int, frame: int, count: int
+    plan: WalkPlan,
+    table: EvidenceTable,
+    work: WalkWorkspace,
+    tally: Tally,
+    level: int,
+    frame: int,
+    count: int,
 ) -> None:
     """Add the taken term's rows to the moments: its coefficient is ``-U t`` plus noise."""
     factor, second, first, mass = work.factor, work.second, work.first[frame], work.mass[frame]
     base, varies = work.bases[frame], len(table.shrinkage) > 0
-    for column in range(plan.left[level + 1] + 1, plan.left[level] + 1):
+    for column in range(plan.left[level + 1] + 1, (plan.left[level] + 1) * plan.moments):
         row = base + triangle(column)
         for lane in range(0, count, WIDTH):
             square = load(mass, 1, lane) / load(factor, row + column, lane)
@@ -205,7 +222,7 @@ def _add_lanes(source: np.ndarray, row: Any, count: int, sums: np.ndarray, place
 
 
 @inlined
-def _heights(plan: Plan, tally: Tally, level: int) -> tuple[int, int, int]:
+def _heights(plan: WalkPlan, tally: Tally, level: int) -> tuple[int, int, int]:
     """The rows of `second`, `first` and `mass` that a node at this level has."""
     columns = plan.left[level] + 1
     return triangle(columns), columns, 2 + (len(plan.terms) - level) * (len(tally.joint) > 0)
@@ -213,9 +230,9 @@ def _heights(plan: Plan, tally: Tally, level: int) -> tuple[int, int, int]:
 
 @inlined
 def _add(
-    plan: Plan,
+    plan: WalkPlan,
     table: EvidenceTable,
-    work: Work,
+    work: WalkWorkspace,
     tally: Tally,
     level: int,
     frame: int,
@@ -225,7 +242,7 @@ def _add(
     """Add the moments of the children that left the term out."""
     other, at = frame + 1 - beside, count * beside
     seconds, firsts, masses = _heights(plan, tally, level)
-    firsts *= len(table.shrinkage) > 0
+    seconds, firsts = seconds * plan.moments, firsts * (len(table.shrinkage) > 0)
     _add_rows(
         work.second[work.bases[frame] :], work.second[work.bases[other] :], seconds, at, count
     )
@@ -242,10 +259,10 @@ def _add_rows(target: np.ndarray, source: np.ndarray, rows: int, at: int, count:
 
 @helper
 def _sift(
-    plan: Plan,
+    plan: WalkPlan,
     rules: Rules,
     table: EvidenceTable,
-    work: Work,
+    work: WalkWorkspace,
     level: int,
     frame: int,
     slot: int,
@@ -279,7 +296,9 @@ def _sift(
 
 
 @helper
-def _clear(plan: Plan, work: Work, tally: Tally, level: int, frame: int, count: int) -> None:
+def _clear(
+    plan: WalkPlan, work: WalkWorkspace, tally: Tally, level: int, frame: int, count: int
+) -> None:
     seconds, firsts, masses = _heights(plan, tally, level)
     for row in range(max(seconds, masses)):
         for lane in range(count):
@@ -290,7 +309,14 @@ def _clear(plan: Plan, work: Work, tally: Tally, level: int, frame: int, count: 
 
 @helper
 def _gather(
-    plan: Plan, work: Work, level: int, child: int, frame: int, slot: int, count: int, start: int
+    plan: WalkPlan,
+    work: WalkWorkspace,
+    level: int,
+    child: int,
+    frame: int,
+    slot: int,
+    count: int,
+    start: int,
 ) -> None:
     """Copy listed lanes to the next frame, leaving out every term before the level `child`."""
     factor, source, target = work.factor, work.bases[frame], work.bases[frame + 1]
@@ -311,7 +337,13 @@ def _gather(
 
 @helper
 def _scatter(
-    plan: Plan, work: Work, tally: Tally, level: int, frame: int, count: int, start: int
+    plan: WalkPlan,
+    work: WalkWorkspace,
+    tally: Tally,
+    level: int,
+    frame: int,
+    count: int,
+    start: int,
 ) -> None:
     """Copy the gathered lanes' moments back."""
     seconds, firsts, masses = _heights(plan, tally, level)

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesvs.linear.conjugate_form import ConjugateForm
 
-class Plan(NamedTuple):
+
+class WalkPlan(NamedTuple):
     """One subtree to walk. Its first arrays have an entry for each level, which is a term."""
 
     terms: np.ndarray
@@ -17,6 +19,8 @@ class Plan(NamedTuple):
     n_forced: int  # the first levels take their term without branching
     min_pivots: np.ndarray  # by column
     uses_determinant: bool
+    conjugate: ConjugateForm
+    moments: bool
     shrinkage: float  # where the table has none; the moments are then divided by its square
     variance_scale: np.ndarray  # by k
     known_variance: float
@@ -25,7 +29,7 @@ class Plan(NamedTuple):
     capacity: int
 
 
-class Work(NamedTuple):
+class WalkWorkspace(NamedTuple):
     """Scratch space, with the lane as its last axis. Children that take turns get a new frame."""
 
     factor: np.ndarray  # a frame's rows start at bases[frame]; those before the first are scratch
@@ -60,4 +64,4 @@ class Tally(NamedTuple):
 
 TOTAL, SCORE, SIGMA2 = range(3)  # in Tally.sums
 STEP, CARRY, SAMPLED, SEEN = range(4)  # in Tally.sampling
-COLUMNS = 2**32 - 1  # the part of Work.counts that counts columns
+COLUMNS = 2**32 - 1  # the part of WalkWorkspace.counts that counts columns

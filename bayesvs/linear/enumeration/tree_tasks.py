@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
+from bayesvs.linear.conjugate_form import conjugate_form
 from bayesvs.linear.enumeration.cost import log_walk_cost
 from bayesvs.linear.enumeration.subtree import Tree
 from bayesvs.linear.enumeration.sums import Wanted
@@ -25,7 +26,7 @@ _TASK_COST = 2**26
 class TreeTasks:
     """The tasks depend on the problem alone, so the sums do not depend on who adds them up.
 
-    A model that is `margin` below the best, in logs, may be skipped.
+    A model that is `margin` below the total weight, in logs, may be skipped.
     """
 
     def __init__(
@@ -39,8 +40,10 @@ class TreeTasks:
         self.evidence, self.space, self.n_models = evidence, space, n_models
         self.margin, self.wanted = margin, wanted
         ks = space.column_counts
-        self.shrinkage = evidence.fixed_shrinkage(ks) if wanted.moments else 1.0
-        self.table = tabulate(evidence, ks, evidence.min_q, _TABLE_ERROR, self.shrinkage is None)
+        self.shrinkage = evidence.fixed_shrinkage(ks)
+        varies = self.shrinkage is None and wanted.moments
+        self.table = tabulate(evidence, ks, evidence.min_q, _TABLE_ERROR, varies)
+        self.conjugate = conjugate_form(evidence, ks, self.shrinkage, _TABLE_ERROR)
 
     def under(self, projection: Projection) -> Iterator[tuple[tuple, float]]:
         """The arguments and share of the work of each task, for the models with these terms."""
@@ -90,6 +93,7 @@ class TreeTasks:
             linked=space.linked,
             min_pivots=evidence.min_pivots,
             uses_determinant=prior.uses_determinant,
+            conjugate=self.conjugate,
             shrinkage=self.shrinkage or 1.0,
             variance_scale=1 / (dofs - 2),
             known_variance=(evidence.known_variance or 0.0) / design.null_rss,

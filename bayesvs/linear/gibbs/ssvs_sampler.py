@@ -42,7 +42,7 @@ class SSVSTarget(NamedTuple):
     leap_range: tuple[float, float]  # of log sigma^2
 
 
-class Workspace(NamedTuple):
+class SSVSWorkspace(NamedTuple):
     stacked: np.ndarray  # the spike versions, the slab versions, and the response
     active: np.ndarray  # the versions in use, in the order that makes them triangular
     trial: np.ndarray
@@ -58,7 +58,7 @@ def _sweep(
     sweeps: int,
     every: int,
     record: ChainRecord,
-    workspace: Workspace,
+    workspace: SSVSWorkspace,
 ) -> None:
     model, variances, sums = record.model, record.variances, record.sums
     stacked, active, columns = workspace.stacked, workspace.active, len(workspace.active)
@@ -119,7 +119,7 @@ def _leap(
     rng: np.random.Generator,
     model: np.ndarray,
     sigma2: float,
-    workspace: Workspace,
+    workspace: SSVSWorkspace,
 ) -> float:
     """Offer several blind flips at once, half the time with a new sigma^2. Returns sigma^2.
 
@@ -151,7 +151,7 @@ def _swap(
     rng: np.random.Generator,
     model: np.ndarray,
     sigma2: float,
-    workspace: Workspace,
+    workspace: SSVSWorkspace,
 ) -> None:
     """Let a few random pairs of terms trade places."""
     # A fixed, even number of swaps between duplicates would undo itself.
@@ -169,7 +169,7 @@ def _swap(
 
 @helper
 def _log_weight(
-    target: SSVSTarget, rules: Rules, model: np.ndarray, sigma2: float, workspace: Workspace
+    target: SSVSTarget, rules: Rules, model: np.ndarray, sigma2: float, workspace: SSVSWorkspace
 ) -> float:
     """The log posterior density of the model and log sigma^2, up to a constant."""
     _stack(target, rules, model, 1.0 / np.sqrt(sigma2), workspace)
@@ -202,7 +202,7 @@ def _log_noise_prior(target: SSVSTarget, code: int, sigma2: float) -> float:
 
 @helper
 def _stack(
-    target: SSVSTarget, rules: Rules, model: np.ndarray, scale: float, workspace: Workspace
+    target: SSVSTarget, rules: Rules, model: np.ndarray, scale: float, workspace: SSVSWorkspace
 ) -> None:
     """Lay out both versions of every column, and make the model's own triangular."""
     stacked, columns, rows = workspace.stacked, len(workspace.active), len(target.factor)
@@ -219,7 +219,7 @@ def _stack(
 
 
 @helper
-def _reflect(workspace: Workspace, row: int) -> None:
+def _reflect(workspace: SSVSWorkspace, row: int) -> None:
     """The Householder reflection that zeroes the active column of this row below it."""
     stacked, mirror, column = workspace.stacked, workspace.vector, workspace.active[row]
     norm = 0.0
@@ -241,7 +241,7 @@ def _reflect(workspace: Workspace, row: int) -> None:
 
 
 @helper
-def _log_density(workspace: Workspace, first: int, width: int) -> float:
+def _log_density(workspace: SSVSWorkspace, first: int, width: int) -> float:
     """``-log|R| - RSS / 2``, as far as it depends on the last columns being those from `first`."""
     stacked, trial, top = workspace.stacked, workspace.trial, len(workspace.active) - width
     rows, total = len(stacked) - top, 0.0
@@ -272,7 +272,7 @@ def _run(
     columns = len(target.spike_root)
     rows = len(target.factor) + columns
     record = ChainRecord.blank(state, len(rules.fixed), sweeps // every)
-    workspace = Workspace(
+    workspace = SSVSWorkspace(
         stacked=aligned(rows, padded(2 * columns + 1)),
         active=np.empty(columns, dtype=np.int64),
         trial=np.empty((np.diff(rules.starts).max() + 1, rows + 1)),
