@@ -1,7 +1,7 @@
 """Hand a named tuple to helpers by its address.
 
-Numba passes a tuple field by field, and an array as seven numbers or more. For records of many
-arrays that costs more than a short helper's work, and it takes long to compile.
+Numba passes a tuple as all of its numbers, eight or so for each array, and copies them all to read
+one field. With a few dozen arrays, removing those copies is much of the time spent compiling.
 """
 
 from typing import Any
@@ -26,27 +26,24 @@ class _ReferenceModel(models.PrimitiveModel):
         super().__init__(manager, kind, manager.lookup(kind.record).get_value_type().as_pointer())
 
 
+@infer_getattr
+class _FieldType(AttributeTemplate):
+    key = Reference
+
+    def generic_resolve(self, kind: Reference, name: str) -> Any:
+        return kind.record[kind.record.fields.index(name)]
+
+
+@lower_getattr_generic(Reference)
+def _field(context: Any, builder: Any, kind: Reference, address: Any, name: str) -> Any:
+    return builder.load(cgutils.gep_inbounds(builder, address, 0, kind.record.fields.index(name)))
+
+
 @intrinsic
 def by_reference(typing: Any, record: Any) -> Any:
-    """A stand-in with the same fields, good until the function that made it returns."""
+    """A value with the same fields, which lasts until the calling function returns."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return cgutils.alloca_once_value(builder, arguments[0])
 
     return Reference(record)(record), emit
-
-
-@infer_getattr
-class _Fields(AttributeTemplate):
-    key = Reference
-
-    def generic_resolve(self, kind: Reference, name: str) -> Any:  # type: ignore[override]
-        field = kind.record[kind.record.fields.index(name)]
-        return Reference(field) if isinstance(field, types.BaseNamedTuple) else field
-
-
-@lower_getattr_generic(Reference)
-def _field(context: Any, builder: Any, kind: Reference, address: Any, name: str) -> Any:
-    position = kind.record.fields.index(name)
-    field = cgutils.gep_inbounds(builder, address, 0, position)
-    return field if isinstance(kind.record[position], types.BaseNamedTuple) else builder.load(field)

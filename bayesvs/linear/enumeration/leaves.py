@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesvs.compiled.jit import helper, inlined
+from bayesvs.compiled.jit import inlined
 from bayesvs.compiled.simd import (
     WIDTH,
     any_above,
@@ -141,7 +141,7 @@ def weigh(
                     _offer(tally, tally.sample_weights[kept], tally.sample_models, kept)
 
 
-@helper
+@inlined
 def _offer(tally: Tally, weight: float, models: np.ndarray, place: int) -> None:
     """Systematic sampling: keep a heavy model as it is, and a light one each `STEP` of weight."""
     state, words = tally.sampling, len(tally.sample_models) // len(tally.sample_weights)
@@ -157,7 +157,7 @@ def _offer(tally: Tally, weight: float, models: np.ndarray, place: int) -> None:
         tally.sample_models[kept * words + word] = models[place * words + word]
 
 
-@helper
+@inlined
 def _enter_top(tally: Tally, score: float, models: np.ndarray, lane: int) -> None:
     """Put a model in place of the heap's worst, and let it sink to its level."""
     scores, heap = tally.top_scores, tally.top_models

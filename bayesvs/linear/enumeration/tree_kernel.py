@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesvs.compiled.jit import helper, inlined, kernel
+from bayesvs.compiled.jit import inlined, kernel
+from bayesvs.compiled.references import by_reference
 from bayesvs.compiled.simd import WIDTH, load, store
 from bayesvs.compiled.vector_math import log
 from bayesvs.linear.enumeration.leaves import weigh
@@ -28,13 +29,13 @@ from bayesvs.search.rules import Rules, may_add
 _VISIT, _BRANCH, _LEAVE_OUT, _EXTEND, _ADD_BESIDE, _ADD_ABOVE, _FULL, _OPEN, _RETURN = np.arange(9)
 
 
-@helper
+@inlined
 def triangle(columns: int) -> int:
     """Where the row of that column starts, which is also the size of the rows before it."""
     return columns * (columns + 1) >> 1
 
 
-@helper
+@inlined
 def _push(agenda: np.ndarray, step: Any, level: int, count: int, frame: int, slot: int) -> None:
     top = agenda[0] = agenda[0] + 5
     agenda[top], agenda[top + 1], agenda[top + 2] = step, level, count
@@ -49,6 +50,9 @@ def walk(
 
     The agenda is the recursion's stack: the step that is pushed last runs first.
     """
+    # With every helper inlined, the compiled code is the same as without references.
+    plan, rules, table = by_reference(plan), by_reference(rules), by_reference(table)
+    work, tally = by_reference(work), by_reference(tally)
     agenda, leaves = work.agenda, len(plan.terms)
     while agenda[0] > 0:
         top = agenda[0]
@@ -257,7 +261,7 @@ def _add_rows(target: np.ndarray, source: np.ndarray, rows: int, at: int, count:
             store(target, row, lane, load(target, row, lane) + load(source, row, at + lane))
 
 
-@helper
+@inlined
 def _sift(
     plan: WalkPlan,
     rules: Rules,
@@ -295,7 +299,7 @@ def _sift(
     return full, still_open
 
 
-@helper
+@inlined
 def _clear(
     plan: WalkPlan, work: WalkWorkspace, tally: Tally, level: int, frame: int, count: int
 ) -> None:
@@ -307,7 +311,7 @@ def _clear(
             work.mass[frame, min(row, masses - 1), lane] = 0.0
 
 
-@helper
+@inlined
 def _gather(
     plan: WalkPlan,
     work: WalkWorkspace,
@@ -335,7 +339,7 @@ def _gather(
             work.models[slot + 1, lane * words + word] = work.models[slot, origin * words + word]
 
 
-@helper
+@inlined
 def _scatter(
     plan: WalkPlan,
     work: WalkWorkspace,
