@@ -30,7 +30,7 @@ class _ReferenceModel(models.PrimitiveModel):
 class _FieldType(AttributeTemplate):
     key = Reference
 
-    def generic_resolve(self, kind: Reference, name: str) -> Any:
+    def resolve(self, kind: Any, name: str) -> Any:
         return kind.record[kind.record.fields.index(name)]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesvs.linear import classical, closed_form
 from bayesvs.linear.collapsed.sampler import sample_models
+from bayesvs.linear.enumeration import lowest
 from bayesvs.linear.enumeration.cost import MAX_ENUMERATED_COLUMNS, cost_per_model, is_quick
 from bayesvs.linear.enumeration.engine import N_TOP, enumerate_models
 from bayesvs.linear.evidence import LinearEvidence
@@ -124,7 +125,10 @@ class LinearProblem(Problem):
         return classical.goodness(self.design, models)
 
     def search(self, posterior: Posterior) -> ModelSearch:
-        return SubsetSearch(self, posterior, self.evidence)
+        is_small = posterior.method == "enumerate" and self.space.n_terms <= lowest.MAX_TERMS
+        return (lowest.EnumeratedSearch if is_small else SubsetSearch)(
+            self, posterior, self.evidence
+        )
 
     def notes(self, posterior: Posterior) -> list[str]:
         if np.isnan(posterior.log_evidence):

@@ -37,7 +37,8 @@ def model_by_model_cost(design: Regression, space: ModelSpace) -> float:
 def tree_cost(space: ModelSpace) -> float:
     """For each model of a size that the prior allows; infinite if the walk has no room."""
     widths, n_forced = space.structure.widths, len(space.smallest)
-    is_wide = np.isin(np.arange(space.n_terms), wide_terms(space.structure))
+    is_wide = np.zeros(space.n_terms, dtype=bool)
+    is_wide[wide_terms(space.structure)] = True
     if not lanes_that_fit(np.sort(widths[~is_wide & (space.fixed >= 0)])[::-1]):
         return np.inf
     is_free, room = space.fixed == 0, space.max_terms - n_forced

@@ -98,7 +98,11 @@ def _sum_trees(tasks: TreeTasks, adder: _Adder) -> PosteriorSums | None:
             continue
         part = adder.run(sum_subtree, tasks.under(projection), 1 / len(choices))
         if part is not None and part.total:
-            sums = _with_every_column(part, projection, evidence).merged(sums, tasks.wanted)
+            if tasks.wanted.moments:
+                part = _with_every_column(part, projection, evidence)
+            else:
+                part = part._replace(first=np.empty(0), second=np.empty(0))
+            sums = part.merged(sums, tasks.wanted)
     return sums
 
 

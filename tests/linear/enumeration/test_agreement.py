@@ -5,7 +5,7 @@ import pytest
 
 from bayesvs import BayesVarSel, priors
 from bayesvs.linear import wide_terms
-from bayesvs.linear.enumeration import engine, subtree, tree_tasks
+from bayesvs.linear.enumeration import engine, lowest, subtree, tree_tasks
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesvs.DataWarning")
 
@@ -65,19 +65,33 @@ DESIGNS = {
 }
 
 
-@pytest.fixture(params=["one task", "many tasks", "listed", "projected"])
-def route(request, monkeypatch):
-    """Sends a small problem the way that a large one goes."""
-    if request.param == "many tasks":
-        monkeypatch.setattr(tree_tasks, "FEW_MODELS", 0)
-        monkeypatch.setattr(engine, "FEW_MODELS", 0)
-        monkeypatch.setattr(tree_tasks, "_TASK_COST", 3000)
-        for name, value in ("_LANES", 4), ("_SIFT_COLUMNS", 1), ("_PRUNE_COLUMNS", 1):
-            monkeypatch.setattr(subtree, name, value)
-    elif request.param == "listed":
-        monkeypatch.setattr(subtree, "_WORK_FLOATS", 1)
-    elif request.param == "projected":
-        monkeypatch.setattr(wide_terms, "_WIDE_COLUMNS", 2)
+# The settings that send a small problem each of the ways that a large one goes.
+ROUTES = {
+    "one task": [],
+    "many tasks": [
+        (engine, "FEW_MODELS", 0),
+        (tree_tasks, "FEW_MODELS", 0),
+        (tree_tasks, "_TASK_COST", 3000),
+        (subtree, "_LANES", 4),
+        (subtree, "_SIFT_COLUMNS", 1),
+        (subtree, "_PRUNE_COLUMNS", 1),
+    ],
+    "listed": [(subtree, "_WORK_FLOATS", 1)],
+    "projected": [(wide_terms, "_WIDE_COLUMNS", 2)],
+}
+
+
+def assert_every_route_agrees(model, prior, model_prior=None, max_size=None, **options):
+    truth = None
+    for route, settings in ROUTES.items():
+        if route == "projected" and model.design.widths.max() == 1:
+            continue
+        with pytest.MonkeyPatch.context() as patch:
+            for setting in settings:
+                patch.setattr(*setting)
+            results = model.fit(prior, model_prior, max_size=max_size, **options)
+            truth = truth or oracle.solve(model, prior, results.model_prior, max_size)
+            oracle.assert_agrees(results, truth=truth)
 
 
 @pytest.mark.parametrize("prior", PRIORS, ids=str)
@@ -87,11 +101,11 @@ def test_priors(mixed_frame, prior):
 
 
 @pytest.mark.parametrize("name", DESIGNS)
-def test_designs(mixed_frame, route, name):
+def test_designs(mixed_frame, name):
     formula, options = DESIGNS[name]
     model = BayesVarSel.from_formula(formula, mixed_frame, **options)
     for prior in KINDS:
-        oracle.assert_agrees(model.fit(prior, method="enumerate"))
+        assert_every_route_agrees(model, prior, method="enumerate")
 
 
 @pytest.mark.parametrize("max_size", [None, 0, 2])
@@ -100,7 +114,8 @@ def test_best_subsets(mixed_frame, monkeypatch, name, max_size):
     formula, options = DESIGNS[name]
     model = BayesVarSel.from_formula(formula, mixed_frame, **options)
     oracle.assert_best_subsets(model.fit(max_size=max_size), max_size)
-    if model.design.widths.max() > 1:
+    if max_size != 0:  # Again by branch and bound alone, with any factors projected out.
+        monkeypatch.setattr(lowest, "MAX_TERMS", 0)
         monkeypatch.setattr(wide_terms, "_WIDE_COLUMNS", 2)
         oracle.assert_best_subsets(model.fit(max_size=max_size), max_size)
 
@@ -124,10 +139,13 @@ def test_best_subsets(mixed_frame, monkeypatch, name, max_size):
     ],
     ids=str,
 )
-def test_model_priors_and_size_limits(mixed_frame, route, model_prior, max_size):
+def test_model_priors_and_size_limits(mixed_frame, model_prior, max_size):
     model = BayesVarSel.from_formula(FORMULA, mixed_frame)
-    for prior in priors.EmpiricalBayes("global"), priors.SpikeSlab():
-        oracle.assert_agrees(model.fit(prior, model_prior, max_size=max_size), max_size)
+    for prior in priors.EmpiricalBayes(), priors.SpikeSlab():
+        assert_every_route_agrees(model, prior, model_prior, max_size)
+    # A global g takes a dozen fits, and none of them depends on the route in a new way.
+    results = model.fit(priors.EmpiricalBayes("global"), model_prior, max_size=max_size)
+    oracle.assert_agrees(results, max_size)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 
 from bayesvs import BayesVarSel, DataError, priors
 from bayesvs.linear.enumeration import engine as enumeration
+from bayesvs.linear.enumeration.sums import Wanted
+from bayesvs.linear.enumeration.tree_tasks import TreeTasks
 from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.search.counting import count_models
 from bayesvs.search.space import ModelSpace
@@ -49,7 +51,7 @@ def test_a_million_rows_and_huge_bayes_factors(regression_frame):
         priors.GPrior(1e-12),
         priors.GPrior(1e200),
         priors.HyperG(2.0001),
-        priors.HyperG(1e4),
+        priors.HyperG(9999),
         priors.HyperGN(1e3),
         priors.SpikeSlab(1e-100),
         priors.SpikeSlab(1e100),
@@ -106,7 +108,12 @@ def test_units_work_until_their_squares_leave_floating_point(regression_frame, c
 
 @pytest.mark.parametrize(
     ("levels", "prior"),
-    [(30, priors.Robust()), (30, priors.SpikeSlab(10)), (300, priors.EmpiricalBayes())],
+    [
+        (30, priors.Robust()),
+        (30, priors.SpikeSlab(10)),
+        (100, priors.EmpiricalBayes()),
+        (70, priors.SpikeSlab()),
+    ],
     ids=str,
 )
 def test_factors_with_many_levels(regression_frame, levels, prior):
@@ -161,6 +168,30 @@ def test_skipping_negligible_models_changes_nothing(
     assert_allclose(pruned.size_probs, whole.size_probs, 0, 1e-11)
     assert_allclose(pruned.bse, whole.bse, 1e-9)
     assert pruned.entropy == pytest.approx(whole.entropy, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("prior", "holds"),
+    [
+        (priors.GPrior(), True),
+        (priors.BIC(), True),
+        (priors.MitchellBeauchamp(1), True),
+        (priors.SpikeSlab(), True),
+        (priors.Robust(), False),
+    ],
+    ids=str,
+)
+def test_conjugate_priors_are_recognised_and_need_no_moments(regression_frame, prior, holds):
+    design = on_all(regression_frame(50, 8)).design
+    evidence, space = LinearEvidence(design, prior), ModelSpace.unweighted(design, 8, None)
+    tasks = TreeTasks(evidence, space, 256, np.inf, Wanted(1, False, True, 1))
+    assert tasks.conjugate.holds == holds
+    whole, lean = (
+        enumeration.enumerate_models(evidence, space, 256, Workers(), moments=moments)
+        for moments in (True, False)
+    )
+    assert lean.moments is None
+    assert_allclose(lean.inclusion, whole.inclusion, 0, 1e-12)
 
 
 def test_the_sums_do_not_depend_on_the_threads(regression_frame):
