@@ -8,7 +8,8 @@ from bayesvs.design.dependence import independent_columns, triangular
 from bayesvs.design.design import Design
 from bayesvs.exceptions import quoted
 from bayesvs.glm.baseline import Baseline, checked
-from bayesvs.glm.likelihood import TIGHT, Fit, Fits, as_vectors, run_kernel
+from bayesvs.glm.likelihood import Fit, Fits, as_vectors, run_kernel
+from bayesvs.glm.models import indicators
 from bayesvs.glm.newton_kernel import Target
 from bayesvs.search import bits
 from bayesvs.search.workers import Workers
@@ -46,7 +47,7 @@ class Fitter:
 
     def widths(self, models: np.ndarray) -> np.ndarray:
         """Each model's number of candidate columns."""
-        return bits.totals(models, self.design.widths).astype(int)
+        return indicators(models, len(self.design.terms)) @ self.design.widths
 
     def work(self, k: float) -> float:
         """About the multiplications in one fit with k candidate columns."""
@@ -133,4 +134,4 @@ def _keys(models: np.ndarray) -> list[bytes]:
 
 
 def _fit_batch(target: Target, models: np.ndarray, width: int, in_full: bool) -> Fits:
-    return run_kernel(target, models, width, TIGHT if in_full else _TOLERANCE, in_full)[0]
+    return run_kernel(target, models, width, _TOLERANCE / 10 if in_full else _TOLERANCE, in_full)[0]

@@ -13,8 +13,8 @@ from bayesvs.families import Family
 from bayesvs.glm import newton_kernel
 from bayesvs.glm.newton_kernel import OFFSET, TILE, Scratch, Target
 
-#: The deviance that a fit may leave to gain, where its coefficients are wanted.
-TIGHT = 1e-8
+# The deviance that a careful fit may leave to gain.
+_TIGHT = 1e-8
 _MAX_RESTARTS, _DAMPING = 12, 1e-8
 _NO_TERMS = np.zeros(1, dtype=np.int64)
 
@@ -105,14 +105,14 @@ class Likelihood:
 
     def at(self, eta: np.ndarray) -> Derivatives:
         target = self.target(eta, np.inf, np.empty((0, len(eta))))
-        fits, derivatives = run_kernel(target, _NO_TERMS[None], 0, TIGHT, False)
+        fits, derivatives = run_kernel(target, _NO_TERMS[None], 0, _TIGHT, False)
         scores, information = derivatives[:, : len(eta)]
         # A row that is fitted to the last digit, or wildly missed, has no curvature left.
         least = 1e-14 * np.abs(scores) + 1e-22 * information.max() + 1e-200
         roots = np.sqrt(np.maximum(information, least))
         return Derivatives(float(fits.deviances[0]), roots, scores / roots)
 
-    def fit(self, x: np.ndarray, eta: np.ndarray, tolerance: float = TIGHT) -> Fit:
+    def fit(self, x: np.ndarray, eta: np.ndarray, tolerance: float = _TIGHT) -> Fit:
         """What the columns in the rows of `x` add to `eta`, however nearly dependent they are.
 
         The kernel gets an orthonormal basis of them, which is renewed if the weights move far.

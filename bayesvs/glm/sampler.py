@@ -116,14 +116,15 @@ class PoolSampler:
         segments = self.proposer.advance(tasks, workers, reversible=True)
         drawn = np.vstack([segment.models for segment in segments]).reshape(len(models), size, -1)
         pools = np.hstack([models[:, None], drawn])
+        flat = pools.reshape(-1, models.shape[1])
         log_rough = np.vstack([segment.states[:, :1] for segment in segments]).reshape(-1, size)
         log_rough = np.column_stack([self.surrogate.log_weights(models), log_rough])
-        log_weights = self.target.log_weights(np.vstack(pools)).reshape(log_rough.shape)
+        log_weights = self.target.log_weights(flat).reshape(log_rough.shape)
 
         log_ratios = log_weights - log_rough
         log_totals = special.logsumexp(log_ratios, axis=1, keepdims=True)
         probs = np.exp(log_ratios - log_totals)
-        held = indicators(np.vstack(pools), n_terms).reshape(*probs.shape, n_terms)
+        held = indicators(flat, n_terms).reshape(*probs.shape, n_terms)
         conditional = np.zeros((len(models), n_terms))
         np.add.at(conditional, owners, [segment.sums[:n_terms] for segment in segments])
         # A pool's chance is the surrogate's times its mean r, so over that its error has mean 0.
@@ -139,7 +140,8 @@ class PoolSampler:
 
         def cumulative_chances(centres: np.ndarray) -> np.ndarray:
             stars = np.hstack([centres[:, None], centres[:, None] ^ flips])
-            log_weights = self.target.log_weights(np.vstack(stars)).reshape(len(stars), -1)
+            log_weights = self.target.log_weights(stars.reshape(-1, centres.shape[1]))
+            log_weights = log_weights.reshape(len(stars), -1)
             with np.errstate(invalid="ignore"):  # A chain with nowhere to go proposes no model.
                 gains = np.fmin(log_weights[:, 1:] - log_weights[:, :1], 0.0)
             return np.cumsum(np.exp(gains), axis=1)

@@ -246,8 +246,11 @@ def _matching(
     models: np.ndarray, probs: np.ndarray, chances: np.ndarray, inclusion: np.ndarray
 ) -> Sample:
     """Each model stands for itself and for unfitted ones, so that all together meet `inclusion`."""
+    # Each model that is kept costs a fit with its Hessian, and the lightest matter little.
+    rows, weights = thin(probs / chances, max(_FIRST_FITS, len(models) // 2))
+    models, probs = models[rows], probs[rows]
     held = np.column_stack([np.ones(len(models)), indicators(models, len(inclusion))])
-    others = probs * (1 / chances - 1)
+    others = np.maximum(weights - probs, 0.0)
     missing = np.append(1.0, inclusion) - (probs + others) @ held
     factors = np.linalg.lstsq(held.T * others @ held, missing, rcond=1e-6)[0]
     weights = probs + others * np.clip(1 + held @ factors, 0.0, 4.0)

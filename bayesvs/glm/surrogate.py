@@ -22,8 +22,10 @@ from bayesvs.search.space import ModelSpace
 from bayesvs.search.workers import Workers
 
 _MAX_ROUNDS = 4
+# The expansion is at the mean fit of this many models.
+_AVERAGED = 32
 # Once the log of true over surrogate weight varies less than this, one more mending will do.
-_CLOSE = 0.35
+_CLOSE = 0.7
 # A term's tilt at the best model counts as this share of the pilot.
 _RIDGE = 0.005
 
@@ -116,8 +118,8 @@ def calibrated_surrogate(
         # A part of the importance weights, since a poor surrogate would put all on one model.
         weights = special.softmax(np.log(weights) + gaps / 4)
         missed = special.expit(heights[0] - special.logsumexp(log_weights) - 1)
-        blend = np.append((1 - missed) * weights, missed)
-        eta = evidence.fitter.mean_eta(np.vstack([models, peaks[0]]), blend)
+        blend = Sample.of(np.vstack([models, peaks[0]]), np.append((1 - missed) * weights, missed))
+        eta = evidence.fitter.mean_eta(*blend.thinned(_AVERAGED)[:2])
         surrogate = _mended(target, evidence.linearized(eta), models, weights, peaks[:1])
         if is_close and missed < 0.3:
             break

@@ -12,9 +12,9 @@ from bayesvs.priors.g_prior import GFamily
 
 # The nodes' values of g, and for each model the log of each node's mass.
 _Integrand = tuple[np.ndarray, np.ndarray]
-_MODELS_AT_ONCE = 2048
+_MODELS_AT_ONCE = 1024
 # The nodes grow in number with the root of this power.
-_MAX_TAIL_POWER = 5_000
+_MAX_TAIL_POWER = 50_000
 
 
 class GMixture(GFamily):
@@ -152,7 +152,7 @@ class HyperG(GMixture):
     Parameters
     ----------
     a : float
-        Between 2 and 10,000; usually 3 or 4. Larger values shrink more.
+        Between 2 and 100,000; usually 3 or 4. Larger values shrink more.
 
     Examples
     --------
