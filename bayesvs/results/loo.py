@@ -82,8 +82,10 @@ def leave_one_out(solution: Solution) -> pd.DataFrame:
         rows = _most(checks[4], _NOTICEABLE, int(_WORK / _FINE))
         checks[:, rows] = _reweighted(solution, mixture, rows)
     if not (is_complete and len(mixture.weights) == n_models):
-        # Where every model is at hand, only the draws of its shrinkage can be too few.
-        doubt = np.fmax(checks[4] / _DECISIVE * (not is_complete), checks[5] / _MAX_NOISE)
+        # A sample that holds the models in question shows by its noise whether it suffices. One
+        # in which a term is nearly always in, or out, may lack them and show nothing.
+        may_lack = not is_complete and np.abs(solution.posterior.inclusion - 0.5).max() > 0.47
+        doubt = np.fmax(checks[4] / _DECISIVE * may_lack, checks[5] / _MAX_NOISE)
         rows = _most(doubt, 1, n_rows)
         for row in rows[:_MAX_SOLVED_ROWS]:
             checks[:4, row] = _solved_again(solution, row, checks[1, row])
@@ -183,7 +185,7 @@ def _with_response(solution: Solution, endog: np.ndarray) -> tuple[Problem, Post
     changed = standardize(replace(design.variables, endog=endog), design.orthogonalize)
     problem = replace(problem, design=changed, prior=prior)
     method = "mcmc" if problem.count[0] > _MAX_ENUMERATED else "auto"
-    stopping = Stopping(max(0.01, run.target if run else 0), run.seed if run else 0)
+    stopping = Stopping(max(0.02, run.target if run else 0), run.seed if run else 0)
     return problem, problem.solve(method, stopping, replace(solution.workers, progress=False))
 
 

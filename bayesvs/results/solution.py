@@ -18,7 +18,7 @@ from bayesvs.results.selection_rules import Selection
 from bayesvs.search import bits
 from bayesvs.search.chains import Stopping
 from bayesvs.search.counting import PriorSummary, summarize_prior
-from bayesvs.search.mixture import Mixture
+from bayesvs.search.mixture import Mixture, thin
 from bayesvs.search.posterior import Posterior, Sample
 from bayesvs.search.problem import Problem
 from bayesvs.search.workers import Workers
@@ -29,6 +29,7 @@ _JOINTNESS_MODELS, _JOINTNESS_SOLVES = 2**29, 200
 # posterior sds off. A few models can afford every value of g.
 _COMPONENTS, _COMPONENTS_OF_FEW, _FEW_MODELS = 3000, 30_000, 64
 _FINER_COMPONENTS, _MANY_MODELS = 8000, 2**13
+_COMPONENTS_OF_SHARP, _MANY_ROWS, _THINNING_VARIANCE = 1000, 90, 1e-6
 _WHOLE_SAMPLE = 100_000
 
 
@@ -77,6 +78,7 @@ class Solution:
         moments = self.posterior.moments or self.whole_mixture().moments
         is_tiny = self.posterior.is_exact and self.problem.count[0] <= _FEW_MODELS
         count = _COMPONENTS_OF_FEW if is_tiny else _COMPONENTS
+        count = _COMPONENTS_OF_SHARP if self._is_sharp else count
         mixture = partial(self.problem.mixture, self.posterior.sample, count)
         return Coefficients(self.problem, moments, mixture)
 
@@ -84,10 +86,18 @@ class Solution:
     def coefficients(self) -> Coefficients:
         """The same, made finer if a term is so seldom in that few sampled models hold it."""
         probs = self.posterior.inclusion
-        if self.problem.count[0] <= _MANY_MODELS or not ((probs > 0.02) & (probs < 0.3)).any():
+        is_rare = ((probs > 0.02) & (probs < 0.3)).any()
+        if self.problem.count[0] <= _MANY_MODELS or self._is_sharp or not is_rare:
             return self.predictor
         finer = partial(self.problem.mixture, self.posterior.sample, _FINER_COMPONENTS)
         return Coefficients(self.problem, self.predictor.moments, finer)
+
+    @cached_property
+    def _is_sharp(self) -> bool:
+        """Whether few components hold all but a trace of the models, and rows pin down g."""
+        weights = self.posterior.sample.weights
+        rows, kept = thin(weights, _COMPONENTS_OF_SHARP)
+        return self.design.dof >= _MANY_ROWS and kept @ (kept - weights[rows]) < _THINNING_VARIANCE
 
     def whole_mixture(self) -> Mixture:
         """Too large to keep."""

@@ -93,7 +93,10 @@ def check_models(results):
     assert hpm.conf_int().index.equals(hpm.params.index)
     assert (hpm.conf_int()[0] <= hpm.params).all()
     assert 0 < hpm.sigma2_conf_int()[0] <= hpm.sigma2_conf_int()[1]
-    assert hpm.bayes_factor(hpm) == 1
+    rival = results.submodel(top.terms.iloc[min(1, len(top) - 1)])
+    space = results._problem.space
+    log_prior_odds = -np.diff(space.log_prior(np.array([hpm.packed, rival.packed]))).item()
+    assert_allclose(hpm.bayes_factor(rival) * np.exp(log_prior_odds), hpm.prob / rival.prob)
 
 
 def check_coefficients(results):
@@ -122,6 +125,10 @@ def check_predictions(results, data):
     for estimator in "hpm", "median":
         assert np.isfinite(results.predict(data, estimator=estimator)).all()
     assert np.isfinite(results.log_score(data[:5]))
+    assert results.sample_predictive(data[:2], 3).shape == (3, 2)
+    margins, slopes = results.get_margeff().margeff, results.params
+    plain = [name for name in ("b", "c", "x0") if name in slopes]
+    assert_allclose(margins[plain], slopes[plain])
     checks = results.loo()
     assert checks.index.equals(data.index)
     assert checks.pit.between(0, 1).all()
@@ -136,7 +143,10 @@ def test_tables_agree(design, fit):
     check_coefficients(results)
     check_predictions(results, data)
     if design != "wide" or fit in ("spike", "continuous"):
-        assert set(results.zcut_model().terms) <= set(results.model.terms)
+        # Every term passes a cut near zero, and a stricter cut only takes terms away.
+        loose, strict = (results.zcut_model(alpha) for alpha in (1 - 1e-12, 0.10))
+        assert set(strict.terms) <= set(loose.terms)
+        assert loose.size + len(loose.skipped) == len(results._design.terms)
     text = results.summary().as_text()
     assert "nan" not in text.split()
     assert max(map(len, text.splitlines())) <= 80

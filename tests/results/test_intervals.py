@@ -151,17 +151,16 @@ def test_against_every_model(case):
     assert_allclose(draws.corr(), results.cov_params() / np.outer(*[results.bse] * 2), atol=0.06)
 
 
-def test_rare_terms_among_many_models():
-    rng = np.random.default_rng(13)
-    x = rng.normal(size=(30, 18)) * np.sqrt(0.2) + rng.normal(size=(30, 1)) * np.sqrt(0.8)
+def test_rare_terms_among_many_models_get_a_finer_mixture():
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=(30, 15)) * np.sqrt(0.2) + rng.normal(size=(30, 1)) * np.sqrt(0.8)
     y = 0.5 * x[:, :5].sum(axis=1) + rng.normal(size=30)
     results = BayesVarSel(y, x).fit(priors.GPrior("n"), SIZES)
     truth = EveryModel(y, x, unit_information, x[:0], depth=40)
-    (rows,) = np.nonzero(results.inclusion_probs.between(0.06, 0.07).to_numpy())
-    assert len(rows)
-    for row in rows[:3] + 1:
+    for row in np.argsort(results.inclusion_probs.to_numpy())[:5] + 1:
         ends = [truth.quantile(row, level) for level in (0.025, 0.975)]
-        assert_allclose(results.conf_int().iloc[row], ends, rtol=0, atol=TOLERANCE * truth.sd[row])
+        # The mixture that serves predictions is twice this far off.
+        assert_allclose(results.conf_int().iloc[row], ends, rtol=0, atol=0.003 * truth.sd[row])
 
 
 @pytest.mark.parametrize("alpha", [0.5, 0.1, 0.01])
