@@ -1,9 +1,12 @@
 """Exact enumeration, beside R's BMS."""
 
+from functools import partial
+
 import numpy as np
 
 from bayesvs import BayesVarSel, datasets, priors
-from benchmarks.measure import exact_large, in_fresh_python, in_r, report, seconds
+from benchmarks.everyday import analyse, ols
+from benchmarks.measure import exact_large, in_fresh_python, in_r, report, seconds, simulated, timed
 
 BMS = """
 cat(system.time(bms(d, g="UIP", mprior="uniform", mcmc="enumerate", user.int=FALSE))[3])
@@ -17,25 +20,51 @@ OZONE = """
 import pandas as pd
 from bayesvs import BayesVarSel, priors
 model = BayesVarSel.from_formula("y ~ .", pd.read_csv({path!r}))
-print(*model.fit(priors.GPrior("n"), priors.Uniform(), method="enumerate").inclusion_probs)
+results = model.fit(priors.GPrior("n"), priors.Uniform(), method="enumerate", n_jobs=-1)
+print(*results.inclusion_probs)
 """
 
 
 def run(data_folder):
-    # Too little of this posterior is negligible for skipping subtrees to help.
+    beside_bms()
+    wide_factors()
+    large(data_folder)
+
+
+def beside_bms():
+    # Too little of this posterior is negligible for skipping subtrees to help much.
     growth = datasets.load_fls()
     model = BayesVarSel.from_formula("y ~ .", growth.iloc[:, :28])
     # BMS takes the same time for each model at any K, and 2^27 would take it an hour.
     peer = in_r("BMS", BMS, growth.iloc[:, :19])
     if peer is not None:
         report("BMS, K = 18, for each model", peer[0] / 2**18 * 1e9, "ns")
-    for prior, target in (priors.GPrior(), 8000), (priors.SpikeSlab(), 8000), (None, 4000):
-        name = type(prior).__name__ if prior else "default prior"
-        one, two = (seconds(lambda j=j, p=prior: model.fit(p, n_jobs=j)) for j in (1, 2))
+    for prior, model_prior, target in [
+        (priors.GPrior(), priors.BetaBinomial(), 8000),
+        (priors.SpikeSlab(), priors.Uniform(), 8000),
+        (priors.Robust(), priors.BetaBinomial(), 4000),
+    ]:
+        name, fit = type(prior).__name__, partial(model.fit, prior, model_prior)
+        one, two = seconds(partial(fit, n_jobs=1)), timed(partial(fit, n_jobs=2))[0]
         report(f"{name}, K = 27, one thread, for each model", one / 2**27 * 1e9, "ns")
         if peer is not None:
             report("  models a second over BMS's", peer[0] / 2**18 / (one / 2**27), "x", target)
         report("  two threads over one", one / two, "x", at_least=1.7)
+
+
+def wide_factors():
+    analyse(simulated(200, 3))
+    for levels in [700], [2000], [700, 700]:
+        data = simulated(10_000, 10, levels)
+        data["y"] += 2 * np.sin(data["f0"].astype(int))
+        data = data.astype(dict.fromkeys(data.columns[11:], str))
+        data[data.columns[11:]] = "level " + data[data.columns[11:]]
+        ours, theirs = (timed(partial(function, data))[0] for function in (analyse, ols))
+        label = f"10 numbers and factors of {levels} levels, over OLS"
+        report(label, ours / theirs, "x", at_most=1.5)
+
+
+def large(data_folder):
     report("K = 30, peak memory", in_fresh_python(MEMORY)[1], "MB", at_most=400)
 
     if data_folder:

@@ -1,7 +1,7 @@
 """How many models there are, and what the prior says of them, without listing them.
 
-Terms that no rule touches are counted by binomial coefficients. The others are decided one
-at a time, and partial models that leave the same choices open are merged into one state.
+Terms that no rule touches are exchangeable, and binomial coefficients count them. The others are
+decided one at a time, and partial models that leave the same choices open become one state.
 """
 
 import math
@@ -43,15 +43,15 @@ class _Lattice(NamedTuple):
 
 def count_models(space: ModelSpace) -> tuple[int, bool]:
     """The number of allowed models, and whether that is exact rather than an upper bound."""
-    plain = _plain_terms(space, np.zeros(space.n_terms))
+    exchangeable = _exchangeable_terms(space, np.zeros(space.n_terms))
     allowed = space.log_size > -np.inf
-    lattice = _lattice(space, ~plain)
-    if lattice is None or plain.all():
+    lattice = _lattice(space, ~exchangeable)
+    if lattice is None or exchangeable.all():
         count, total, ways = space.n_terms, 0, 1
         for size in range(space.max_terms + 1):
             total, ways = total + ways * bool(allowed[size]), ways * (count - size) // (size + 1)
         return total, lattice is not None
-    ends = _endings(space, lattice, np.where(allowed, 0.0, -np.inf), int(plain.sum()), 0.0)
+    ends = _endings(space, lattice, np.where(allowed, 0.0, -np.inf), int(exchangeable.sum()), 0.0)
     values = _backward(lattice, special.logsumexp(ends, axis=2), np.zeros(space.n_terms))
     return round(Decimal(values[0][0, 0]).exp()), True
 
@@ -71,11 +71,11 @@ def summarize_prior(space: ModelSpace) -> PriorSummary:
         return PriorSummary(inclusion, size_distribution(inclusion))
     odds, counts = np.unique(space.log_odds, return_counts=True)
     usual = odds[counts.argmax()]
-    plain = _plain_terms(space, space.log_odds - usual)
-    lattice = _lattice(space, ~plain)
+    exchangeable = _exchangeable_terms(space, space.log_odds - usual)
+    lattice = _lattice(space, ~exchangeable)
     if lattice is None:
         return PriorSummary(np.full(space.n_terms, np.nan), np.full(space.n_terms + 1, np.nan))
-    ends = _endings(space, lattice, space.log_size, int(plain.sum()), usual)
+    ends = _endings(space, lattice, space.log_size, int(exchangeable.sum()), usual)
     values = _backward(lattice, special.logsumexp(ends, axis=2), space.log_odds)
 
     # `reach` is the log weight of the ways into each state and size, over the total weight.
@@ -90,7 +90,7 @@ def summarize_prior(space: ModelSpace) -> PriorSummary:
         reach = np.logaddexp(taken[:-1], left[:-1])
     joint = np.exp(reach[:, :, None] + ends).sum(axis=0)
     decided, extra = np.indices(joint.shape)
-    inclusion[plain] = np.sum(joint * extra) / max(plain.sum(), 1)
+    inclusion[exchangeable] = np.sum(joint * extra) / max(exchangeable.sum(), 1)
     sizes = np.bincount((decided + extra).ravel(), joint.ravel(), minlength=space.n_terms + 1)
     return PriorSummary(np.minimum(inclusion, 1.0), sizes[: space.n_terms + 1])
 
@@ -107,9 +107,9 @@ def _columns_bind(space: ModelSpace) -> bool:
     return bool(np.sort(space.structure.widths)[::-1][: space.max_terms].sum() > space.max_columns)
 
 
-def _plain_terms(space: ModelSpace, unusual_odds: np.ndarray) -> np.ndarray:
-    plain = ~space.linked & (space.fixed == 0) & (unusual_odds == 0)
-    return plain & (space.structure.widths == 1) if _columns_bind(space) else plain
+def _exchangeable_terms(space: ModelSpace, unusual_odds: np.ndarray) -> np.ndarray:
+    exchangeable = ~space.linked & (space.fixed == 0) & (unusual_odds == 0)
+    return exchangeable & (space.structure.widths == 1) if _columns_bind(space) else exchangeable
 
 
 def _order(space: ModelSpace, terms: np.ndarray) -> list[int]:
@@ -169,12 +169,12 @@ def _lattice(space: ModelSpace, tracked: np.ndarray) -> _Lattice | None:
 
 
 def _endings(
-    space: ModelSpace, lattice: _Lattice, log_size: np.ndarray, n_plain: int, log_odds: float
+    space: ModelSpace, lattice: _Lattice, log_size: np.ndarray, n_exchangeable: int, log_odds: float
 ) -> np.ndarray:
-    """The log weight of adding j plain terms, by last state, size so far and j."""
-    extra = np.arange(min(n_plain, space.max_terms) + 1)
+    """The log weight of adding j exchangeable terms, by last state, size so far and j."""
+    extra = np.arange(min(n_exchangeable, space.max_terms) + 1)
     sizes = np.arange(min(len(lattice.steps), space.max_terms) + 1)[:, None] + extra
-    weights = log_size[np.minimum(sizes, space.max_terms)] + log_choose(n_plain, extra)
+    weights = log_size[np.minimum(sizes, space.max_terms)] + log_choose(n_exchangeable, extra)
     fits = (sizes <= space.max_terms) & (
         lattice.columns[:, None, None] + extra <= space.max_columns
     )

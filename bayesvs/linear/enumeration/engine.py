@@ -47,7 +47,7 @@ def enumerate_models(
     wanted = Wanted(min(n_top or N_TOP, n_models), joint, moments, sample_size)
     margin = np.inf  # A model this far below the total, in logs, may be skipped.
     with workers.bar("Enumerating") as report:
-        adder = _Adder(workers, wanted, report)
+        adder = _Adder(workers, wanted, report, keeps_all=n_models < 2 * sample_size)
         if tree_cost(space) <= model_by_model_cost(evidence.design, space):
             if n_top is None and n_models > FEW_MODELS:
                 margin = np.log(n_models / NEGLIGIBLE)
@@ -69,6 +69,7 @@ class _Adder:
     workers: Workers
     wanted: Wanted
     report: Callable[[float], None]
+    keeps_all: bool  # whether the sample has room for every model
     done: float = 0.0
     log_known: float = -np.inf  # the posterior's total weight is at least this
 
@@ -84,7 +85,7 @@ class _Adder:
             for part, (_, share) in zip(parts, shares, strict=True):
                 sums, self.done = part.merged(sums, self.wanted), self.done + share * unit
                 self.report(self.done)
-            if sums is not None and sums.total:
+            if sums is not None and sums.total and not self.keeps_all:
                 self.log_known = max(self.log_known, sums.reference + np.log(sums.total))
         return sums
 

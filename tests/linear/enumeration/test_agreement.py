@@ -143,9 +143,21 @@ def test_model_priors_and_size_limits(mixed_frame, model_prior, max_size):
     model = BayesVarSel.from_formula(FORMULA, mixed_frame)
     for prior in priors.EmpiricalBayes(), priors.SpikeSlab():
         assert_every_route_agrees(model, prior, model_prior, max_size)
-    # A global g takes a dozen fits, and none of them depends on the route in a new way.
-    results = model.fit(priors.EmpiricalBayes("global"), model_prior, max_size=max_size)
-    oracle.assert_agrees(results, max_size)
+
+
+@pytest.mark.parametrize(
+    ("model_prior", "max_size"),
+    [
+        (priors.Uniform(), 0),
+        (priors.Bernoulli(1), None),
+        (priors.Bernoulli(by_term(0.5, 0.2, 0.4, 0.3, 1)), 4),
+        (priors.BySize([0, 2, 0, 1, 3, 0]), None),
+    ],
+    ids=str,
+)
+def test_a_global_g_heeds_the_model_prior_and_the_size_limit(mixed_frame, model_prior, max_size):
+    model, prior = BayesVarSel.from_formula(FORMULA, mixed_frame), priors.EmpiricalBayes("global")
+    oracle.assert_agrees(model.fit(prior, model_prior, max_size=max_size), max_size)
 
 
 @pytest.mark.parametrize(

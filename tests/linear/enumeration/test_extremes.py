@@ -51,7 +51,7 @@ def test_a_million_rows_and_huge_bayes_factors(regression_frame):
         priors.GPrior(1e-12),
         priors.GPrior(1e200),
         priors.HyperG(2.0001),
-        priors.HyperG(9999),
+        priors.HyperG(1e4),
         priors.HyperGN(1e3),
         priors.SpikeSlab(1e-100),
         priors.SpikeSlab(1e100),
