@@ -18,6 +18,8 @@ from bayesvs.search.workers import Workers
 
 # Degrees of freedom with which an error variance is as good as known.
 _AS_IF_KNOWN = 10**9
+# With more, a residual share could not be told from 1.
+_MOST_DOF = 1e13
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class GLMEvidence:
         moved -= flat @ (moved @ flat)
         expected = max(moved @ (moved + 2 * derivatives.residuals), 0.0) + 1
         fall = max(fitter.baseline.null.deviance - derivatives.deviance, 0.0) + 1
-        dof = 300 * max(total, fall, self.design.n_columns, 30)
+        dof = min(300 * max(total, fall, self.design.n_columns, 30), _MOST_DOF)
         regression = as_regression(self.design, expansion, dof * expected / fall, dof)
         return LinearEvidence(regression, _KnownVariance(self._table))
 

@@ -82,16 +82,20 @@ class Likelihood:
     def _kernel_form(self) -> tuple[int, np.ndarray, float]:
         """The kernel's kind, rows and slack."""
         y, weights, offset = self.y, self.weights / (self.family.dispersion or 1.0), self.offset
-        slack = 1e-11 * weights @ (1 + y)
         kind = newton_kernel.PROBIT if self.family.name == "probit" else newton_kernel.LOGIT
+        rest, slack = 1 - y, weights.sum()
         if alpha := self.family.alpha:
             # A negative binomial is a logit with y + 1/alpha trials.
             trials = y + 1 / alpha
-            y, weights, offset = y / trials, weights * trials, offset + np.log(alpha)
-        elif not self.family.is_binomial:
-            kind = newton_kernel.POISSON
-        rest = -y if kind == newton_kernel.POISSON else special.xlog1py(1 - y, -y)
-        return kind, np.array([y, weights, offset, special.xlogy(y, y) + rest]), float(slack)
+            y, rest = y / trials, 1 / alpha / trials
+            weights, offset = weights * trials, offset + np.log(alpha)
+        if alpha or self.family.is_binomial:
+            size = np.minimum(y, rest)
+            saturated = special.xlogy(size, size) + special.xlog1py(1 - size, -size)
+        else:
+            kind, size, saturated = newton_kernel.POISSON, y, special.xlogy(y, y) - y
+        rows = np.array([y, rest, weights, offset, saturated])
+        return kind, rows, 1e-11 * float(slack + weights @ size)
 
     def target(self, eta: np.ndarray, deviance: float, x: np.ndarray) -> Target:
         """For one model, of all of `x`, whose information at `eta` is the identity."""

@@ -12,12 +12,12 @@ from scipy import special
 
 from bayesvs.compiled.jit import helper, inlined, kernel
 from bayesvs.compiled.linear_algebra import cholesky
-from bayesvs.compiled.simd import WIDTH, if_above, lane_sum, larger, load, store
+from bayesvs.compiled.simd import WIDTH, if_above, lane_sum, load, store
 from bayesvs.compiled.vector_math import exp, log
 from bayesvs.search.rules import holds
 
 LOGIT, PROBIT, POISSON = range(3)
-RESPONSE, WEIGHT, OFFSET, SATURATED = range(4)  # in Target.rows
+RESPONSE, COMPLEMENT, WEIGHT, OFFSET, SATURATED = range(5)  # in Target.rows
 SCORE, INFORMATION = range(2)  # in Scratch.derivatives
 BETA, GRADIENT, STEP, DIAGONAL = range(4)  # in Scratch.vectors
 #: The Hessian is summed in squares of this many columns, and needs room for whole ones.
@@ -154,13 +154,18 @@ def _pass(target: Target, scratch: Scratch, k: int) -> float:
             for j in range(k):
                 eta = eta + load(x, columns[j], i) * vectors[BETA, j]
             y, weight = load(rows, RESPONSE, i), load(rows, WEIGHT, i)
-            if target.kind == LOGIT:
-                loglike, score, information = _logit(eta, y)
-            elif target.kind == PROBIT:
-                loglike, score, information = _probit(eta, y)
-            else:
+            if target.kind == POISSON:
                 information = exp(eta)
                 loglike, score = y * eta - information, y - information
+            else:
+                # From the tail beyond |eta|, so that no probability underflows or rounds to 1.
+                up = if_above(eta, 0.0)
+                sign, against = 2.0 * up - 1.0, up * load(rows, COMPLEMENT, i) + (1.0 - up) * y
+                if target.kind == LOGIT:
+                    loglike, score, information = _logit(sign * eta, against)
+                else:
+                    loglike, score, information = _probit(sign * eta, against)
+                score = sign * score
             total = total + weight * (load(rows, SATURATED, i) - loglike)
             store(scratch.derivatives, SCORE, i, weight * score)
             store(scratch.derivatives, INFORMATION, i, weight * information)
@@ -173,20 +178,20 @@ def _pass(target: Target, scratch: Scratch, k: int) -> float:
 
 
 @inlined
-def _logit(eta: Any, y: Any) -> tuple[Any, Any, Any]:
-    """A row's log likelihood, its derivative, and minus its second derivative."""
-    odds = exp(0.0 - larger(eta, 0.0 - eta))
+def _logit(size: Any, against: Any) -> tuple[Any, Any, Any]:
+    """A row's log likelihood, its derivative, and minus its second derivative, by ``|eta|``.
+
+    `against` is the share of its trials that had the less likely outcome.
+    """
+    odds = exp(0.0 - size)
     likely = 1.0 / (1.0 + odds)
     unlikely = odds * likely
-    mean = unlikely + if_above(eta, 0.0) * (likely - unlikely)
-    return y * eta - larger(eta, 0.0) + log(likely), y - mean, likely * unlikely
+    rounding = 1.0 - likely - unlikely  # A huge count's weight would magnify it.
+    return log(likely) + rounding - against * size, unlikely - against, likely * unlikely
 
 
 @inlined
-def _probit(eta: Any, y: Any) -> tuple[Any, Any, Any]:
-    """The same, from the tail beyond ``|eta|``, so that no probability underflows."""
-    sign = 2.0 * if_above(eta, 0.0) - 1.0
-    size, against = sign * eta, 0.5 - sign * (y - 0.5)
+def _probit(size: Any, against: Any) -> tuple[Any, Any, Any]:
     t = 4.0 / (4.0 + size)
     mills = (t - 0.5) * _MILLS[0] + _MILLS[1]
     for power in range(2, 18):
@@ -198,7 +203,7 @@ def _probit(eta: Any, y: Any) -> tuple[Any, Any, Any]:
     near, far, along = density / likely, 1.0 / mills, 1.0 - against
     return (
         along * log(likely) + against * (log_density + log(mills)),
-        sign * (along * near - against * far),
+        along * near - against * far,
         along * near * (near + size) + against * far * (far - size),
     )
 

@@ -30,3 +30,10 @@ def test_against_adaptive_quadrature(prior, n, k0, k):
         evidence, s, _, product = oracle.mixed_g(*oracle.g_density(prior, n, k, k0), m, k, q)
         found = prior.evaluate(design, np.array([k]), np.array([q]))[:, 0]
         assert_allclose(found, [evidence, s, s - product], 1e-13, 1e-9 + 1e-14 * n, err_msg=str(q))
+
+
+def test_extreme_and_small_typed_numbers():
+    assert type(priors.GPrior(np.int8(127)).g) is type(priors.HyperG(np.int8(127)).a) is int
+    assert priors.GPrior(10**30).g == 1e30
+    with pytest.raises(ValueError, match="a must be a number between 2 and"):
+        priors.HyperG(1e12)
