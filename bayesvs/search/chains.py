@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from bayesvs.search import bits
 from bayesvs.search.posterior import Run, Sample
@@ -71,7 +72,7 @@ def run_chains(
 ) -> Draws:
     """Add a batch to every chain until the error is below the target, or the cap is reached.
 
-    `adapt` is given the inclusion probabilities so far, the chains' states and a generator, after
+    `adapt` is given each batch's inclusion probabilities, the chains' states and a generator, after
     the first batch and whenever the batches double in length. That is ever more seldom, so the
     averages keep their limit.
     """
@@ -113,7 +114,7 @@ def run_chains(
                     break
                 precision = (stopping.mcse / mcse.max()) ** 2
             if adapt and (is_full or count == 1):
-                sums = np.mean([batch.sums[:n_terms] for c in batches for batch in c], axis=0)
+                sums = np.array([batch.sums[:n_terms] for c in batches for batch in c])
                 adapt(sums / length, states, np.random.default_rng(seeds.spawn(1)[0]))
             if is_full:
                 # Merging batches in pairs keeps memory flat, and lets the burn-in grow.
@@ -155,7 +156,10 @@ def calibrated(models: np.ndarray, states: np.ndarray, inclusion: np.ndarray) ->
     """Draws, reweighted so that their inclusion frequencies meet the more accurate `inclusion`."""
     rows, terms = bits.members(models)
     counts = np.bincount(terms, minlength=len(inclusion))
-    holders = np.split(rows[np.argsort(terms, kind="stable")], np.cumsum(counts))
+    by_term = sparse.csc_array(
+        (np.ones(len(rows), bool), (rows, terms)), (len(models), len(counts))
+    )
+    holders = np.split(by_term.indices.astype(np.intp), by_term.indptr[1:])
     weights, total = np.ones(len(models)), float(len(models))
     for term in np.tile(np.flatnonzero(np.minimum(counts, len(models) - counts) >= 20), 3):
         mass, wanted = weights[holders[term]].sum(), np.clip(inclusion[term], 1e-9, 1 - 1e-9)

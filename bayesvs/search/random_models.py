@@ -21,6 +21,7 @@ def filled_model(space: ModelSpace, order: list[int], size: int) -> np.ndarray |
     possible = space.possible_sizes
     place = int(np.searchsorted(possible, max(size, len(space.smallest))))
     most = possible[min(place, len(possible) - 1)]
-    terms = space.grow([*space.smallest, *space.with_parents_first(order)], most)
+    order = space.with_parents_first(order) if any(space.structure.parents) else order
+    terms = space.grow([*space.smallest, *order], most)
     reached = possible[(possible <= len(terms)) & (possible >= len(space.smallest))]
     return bits.pack_terms([terms[: reached[-1]]], space.n_terms)[0] if len(reached) else None

@@ -93,3 +93,9 @@ def test_the_reported_error_is_the_true_one():
     true = np.mean([(run.inclusion_probs - exact) ** 2 for run in runs], axis=0)
     reported = np.mean([run.inclusion_mcse**2 for run in runs], axis=0)
     assert 1 / 1.5 < np.sqrt(true.sum() / reported.sum()) < 1.5
+
+
+def test_a_tighter_target_keeps_more_draws():
+    """So that means and sds, which rest on the draws, improve with it."""
+    usual, tight = (run_chains(Stuck(), Stopping(mcse), Workers()) for mcse in (0.0025, 0.001))
+    assert len(tight.models) == 4 * len(usual.models)

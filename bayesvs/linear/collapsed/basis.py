@@ -40,7 +40,7 @@ class Basis(NamedTuple):
 
 # In Basis.vectors: the loadings on XA of y and of the column in hand, then scratch space.
 Y_LOADINGS, LOADINGS, CORRECTION, PRODUCTS, COEFFICIENTS = range(5)
-K, WORK = range(2)  # in Basis.tallies
+K, WORK, IN_HAND = range(3)  # in Basis.tallies; the last is -1 if no column's loadings are known
 
 
 def new_basis(columns: Columns, capacity: int) -> Basis:
@@ -51,14 +51,14 @@ def new_basis(columns: Columns, capacity: int) -> Basis:
         place=np.empty(len(columns.data), dtype=np.int64),
         vectors=aligned(5, padded(capacity + 1)),
         residual=aligned(1, columns.data.shape[1]),
-        tallies=np.zeros(2, dtype=np.int64),
+        tallies=np.zeros(3, dtype=np.int64),
         rss=np.ones(1),
     )
 
 
 @inlined
 def clear(basis: Basis) -> None:
-    basis.tallies[K], basis.rss[0] = 0, 1.0
+    basis.tallies[K], basis.tallies[IN_HAND], basis.rss[0] = 0, -1, 1.0
     for j in range(0, basis.vectors.shape[1], WIDTH):
         store(basis.vectors, Y_LOADINGS, j, 0.0)
 
@@ -67,14 +67,17 @@ def clear(basis: Basis) -> None:
 def project(columns: Columns, basis: Basis, column: int) -> tuple[float, float]:
     """Find the column's loadings. Returns its residual's inner products with itself and y."""
     k, vectors = basis.tallies[K], basis.vectors
-    if len(columns.gram):
-        for i in range(k):
-            vectors[PRODUCTS, i] = columns.gram[np.uint64(basis.active[i]), np.uint64(column)]
-    else:
-        for i in range(k):
-            vectors[PRODUCTS, i] = _dot_data(columns.data, basis.active[i], columns.data, column)
-        basis.tallies[WORK] += 2 * k * columns.data.shape[1]
-    _load_products(basis, LOADINGS)
+    data, gram, active = columns.data, columns.gram, basis.active
+    if basis.tallies[IN_HAND] != column:
+        if len(gram):
+            for i in range(k):
+                vectors[PRODUCTS, i] = gram[np.uint64(active[i]), np.uint64(column)]
+        else:
+            for i in range(k):
+                vectors[PRODUCTS, i] = _dot_data(data, active[i], data, column)
+            basis.tallies[WORK] += 2 * k * data.shape[1]
+        _load_products(basis, LOADINGS)
+        basis.tallies[IN_HAND] = column
     pivot = 1.0 - dot(vectors, LOADINGS, vectors, LOADINGS, k)
     return pivot, columns.along_y[column] - dot(vectors, LOADINGS, vectors, Y_LOADINGS, k)
 
@@ -93,7 +96,8 @@ def push(columns: Columns, basis: Basis, column: int) -> float:
     for j in range(0, root.shape[1], WIDTH):
         store(root, k, j, 0.0)
     root[k, k], vectors[Y_LOADINGS, k] = scale, scale * along_y
-    basis.active[k], basis.place[column], basis.tallies[K] = column, k, k + 1
+    basis.active[k], basis.place[column] = column, k
+    basis.tallies[K], basis.tallies[IN_HAND] = k + 1, -1
     basis.rss[0] -= (scale * along_y) ** 2
     if basis.rss[0] < TRUSTED:
         _solve(basis, Y_LOADINGS, 0.0)
@@ -104,7 +108,8 @@ def push(columns: Columns, basis: Basis, column: int) -> float:
 @inlined
 def pop(basis: Basis) -> None:
     """Take out the last column, which must be the only one with a share in the last direction."""
-    last = basis.tallies[K] = basis.tallies[K] - 1
+    last = basis.tallies[K] - 1
+    basis.tallies[K], basis.tallies[IN_HAND] = last, -1
     basis.rss[0] += basis.vectors[Y_LOADINGS, last] ** 2
     basis.vectors[Y_LOADINGS, last] = 0.0
     for i in range(last):

@@ -51,8 +51,8 @@ class CollapsedSampler:
         self.moves = self._plain = schedule.plain_moves(space)
         size = evidence.design.factor.size
         # A rare excursion shows in the error only once it has happened, so cheap runs are longer.
-        self.first_batch = 512 if size < 10_000 else 128 if size < 100_000 else 32
-        self.n_climbs = 16 if size < 100_000 else 4
+        self.first_batch = 32 if size > 100_000 else 1024 if 1000 < size < 10_000 else 256
+        self.n_climbs = 12 if size < 100_000 else 4
         #: The peaks that matter, and all between which chains can jump.
         self.peaks = self._summits = self.moves.jumps
         # The table grows when a chain runs off it: a wide design could need a huge one.
@@ -83,14 +83,15 @@ class CollapsedSampler:
 
     def adapt(
         self,
-        probs: np.ndarray,
+        means: np.ndarray,
         models: list[np.ndarray],
         rng: np.random.Generator,
         workers: Workers,
     ) -> None:
-        """Fit the moves to the inclusion probabilities so far, and to any new peak."""
+        """Fit the moves to the batch means so far, and to any new peak."""
         peaks, heights = self._climbed(models, self._summits, rng, workers)
-        self._settle_on(peaks, heights, rng, workers, probs)
+        self._settle_on(peaks, heights, rng, workers, means.mean(axis=0))
+        self.moves = schedule.with_strides(self.moves, means.std(axis=0))
 
     def _climbed(
         self,
@@ -155,8 +156,8 @@ class CollapsedSampler:
         """See to it that these models are on the table."""
         if models:
             k, q, _ = self.evidence.statistics(np.array(models))
-            if k.max() > self.max_k:
-                self.max_k, self._weights = 2 * int(k.max()), None
+            if k.max() >= self.max_k:
+                self.max_k, self._weights = int(1.25 * k.max()) + 16, None
             if q.min() < self.min_q:
                 self.min_q, self._weights = q.min() / 100, None
 

@@ -11,8 +11,10 @@ from bayesvs.search.space import ModelSpace
 _OFFERS = 16
 # However hopeless the terms look, a sweep offers flips to about this many columns.
 _LEAST_OFFERED = 128
-_SWAP_RATE = 0.25
-_MAX_POOLS = 128
+# A term's stride doubles for each of these shares of the largest error that its own is below.
+_STRIDE_ERRORS = np.array([0.5, 0.25, 0.1])
+_SWAP_RATE = 0.0625
+_MAX_POOLS, _TERMS_PER_SWAP = 128, 1000
 _POOL_CORRELATION = 0.7
 # The flips that jumps propose in an average sweep.
 _JUMP_FLIPS = 0.5
@@ -23,6 +25,7 @@ def plain_moves(space: ModelSpace) -> Moves:
     steps, everything = np.diff(space.possible_sizes), np.arange(space.n_terms, dtype=np.int64)
     return Moves(
         offer_rates=np.ones(space.n_terms),
+        strides=np.ones(space.n_terms, dtype=np.int64),
         pools=everything,
         pool_starts=np.array([0, space.n_terms], dtype=np.int64),
         swap_rates=np.array([_SWAP_RATE]),
@@ -47,17 +50,31 @@ def with_jumps(moves: Moves, peaks: np.ndarray, heights: np.ndarray) -> Moves:
 def with_rates(moves: Moves, space: ModelSpace, columns: Columns, probs: np.ndarray) -> Moves:
     """Offer flips by these rough inclusion probabilities, and swaps among close substitutes."""
     least = min(_LEAST_OFFERED / space.structure.n_columns, 1.0)
-    pools = [np.arange(space.n_terms), *_substitutes(space, columns, probs)]
+    everything = np.arange(space.n_terms), _SWAP_RATE
+    pools, rates = zip(everything, *_substitutes(space, columns, probs), strict=True)
     return moves._replace(
         offer_rates=np.clip(_OFFERS * probs, least, 1.0),
         pools=np.concatenate(pools).astype(np.int64),
         pool_starts=np.cumsum([0, *map(len, pools)], dtype=np.int64),
-        swap_rates=np.array([_SWAP_RATE] + [1.0] * (len(pools) - 1)),
+        swap_rates=np.array(rates),
     )
 
 
-def _substitutes(space: ModelSpace, columns: Columns, probs: np.ndarray) -> list[np.ndarray]:
-    """Each likely term with those that are highly correlated with it, unless a pool has it."""
+def with_strides(moves: Moves, errors: np.ndarray) -> Moves:
+    """Look less often at the terms whose probabilities are already known far better than others'.
+
+    Not where offers are rationed: there the errors come from many terms that each have little.
+    """
+    if moves.offer_rates.min() < 1:
+        return moves
+    is_small = errors[:, None] < errors.max() * _STRIDE_ERRORS
+    return moves._replace(strides=2 ** is_small.sum(axis=1, dtype=np.int64))
+
+
+def _substitutes(
+    space: ModelSpace, columns: Columns, probs: np.ndarray
+) -> list[tuple[np.ndarray, float]]:
+    """Pools and their rates: each likely term, with those that are highly correlated with it."""
     structure, pools = space.structure, []
     leaders = np.argsort(-probs, kind="stable")[: min(np.sum(probs > 0.01), 4 * _MAX_POOLS)]
     # The squared correlations of two terms' columns add up to their width if they span the same.
@@ -66,9 +83,11 @@ def _substitutes(space: ModelSpace, columns: Columns, probs: np.ndarray) -> list
     ends, is_pooled = np.cumsum(structure.widths[leaders]), np.zeros(space.n_terms, dtype=bool)
     for leader, rows in zip(leaders, np.split(squares, ends)[:-1], strict=True):
         shared = rows.sum(axis=0) / np.maximum(structure.widths, len(rows))
-        shared[leader] = 1.0
-        pool = np.flatnonzero(shared > _POOL_CORRELATION**2)
+        shared[leader] = 0.0
+        pool = np.append(leader, np.flatnonzero(shared > _POOL_CORRELATION**2))
         if len(pool) > 1 and not is_pooled[leader]:
-            pools.append(pool)
+            # The closer the substitutes, the less flips can do; and a long sweep can afford more.
+            affordable = space.n_terms / _TERMS_PER_SWAP
+            pools.append((pool, affordable / max(1 - shared.max(), affordable)))
             is_pooled[pool] = True
     return pools[:_MAX_POOLS]

@@ -44,6 +44,7 @@ class Moves(NamedTuple):
     """What a sweep tries, and how often. Any choice leaves the posterior as it is."""
 
     offer_rates: np.ndarray  # by term
+    strides: np.ndarray  # by term, a power of two: only one sweep in so many looks at it
     pools: np.ndarray  # their terms, end to end; the first pool holds every term
     pool_starts: np.ndarray
     swap_rates: np.ndarray  # by pool
@@ -79,7 +80,7 @@ def sweep(
     for done in range(sweeps):
         if moves.reversible and done % every == 0:
             backward = rng.random() < 0.5
-        gain = _one_sweep(weights, moves, chain, rng, record.sums, done, backward)
+        gain = _one_sweep(weights, moves, chain, rng, record.sums, done, sweeps, backward)
         if chain.counts[OVERFLOW] or (moves.greedy and gain < 1e-3):
             return
         if (done + 1) % every == 0:
@@ -96,6 +97,7 @@ def _one_sweep(
     rng: np.random.Generator,
     sums: np.ndarray,
     done: int,
+    sweeps: int,
     backward: bool,
 ) -> float:
     """Try each flip, swap, jump and step over a gap in the sizes. Returns the log weight's rise."""
@@ -111,9 +113,10 @@ def _one_sweep(
         term = count - 1 - step if backward else step
         if term < n_terms:
             is_in, rate = holds(chain.model, 0, term), moves.offer_rates[term]
-            if is_in or rate == 1.0 or rng.random() < rate:
+            stride = 1 if moves.reversible else moves.strides[term]
+            if done & (stride - 1) == 0 and (is_in or rate == 1.0 or rng.random() < rate):
                 against = rate * np.exp(-log_odds(weights, chain, term))
-                sums[term] += 1.0 / (1.0 + against)
+                sums[term] += min(stride, sweeps - done) / (1.0 + against)
                 ratio = against if is_in else 1.0 / against
                 if ratio > 1.0 if moves.greedy else _is_due(chain.clocks, term, ratio):
                     flip(weights, chain, term)

@@ -61,8 +61,11 @@ class SubsetSearch:
             best, exact = best_by(design, problem.allowed, known, criterion, self.ranking)
             found = np.vstack([found, best])
         models = np.vstack([posterior.top_models, found])
-        models = models[bits.distinct(models)[0]]
-        log_weights = evidence.log_evidence(models) + problem.space.log_prior(models)
+        models = models[np.sort(bits.distinct(models)[0])]
+        log_weights = np.full(len(models), np.nan)
+        log_weights[: len(posterior.top_models)] = posterior.top_log_probs + posterior.log_evidence
+        new = models[is_new := np.isnan(log_weights)]
+        log_weights[is_new] = evidence.log_evidence(new) + problem.space.log_prior(new)
         order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
         return models[order], exact
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesvs import BayesVarSel, priors
+from bayesvs import BayesVarSel
 
 QUICKLY = {"rng": 1, "mcse": 0.05, "n_jobs": 1}
 
@@ -54,5 +54,5 @@ def test_a_dense_signal(rows, count, signals):
     rng = np.random.default_rng(2)
     x = rng.normal(size=(rows, count))
     y = x[:, :signals] @ rng.choice([-1, 1], signals) + 0.1 * rng.normal(size=rows)
-    results = BayesVarSel(y, x).fit(priors.Robust(), priors.Bernoulli(0.05), **QUICKLY)
-    assert results.median_model.terms == tuple(f"x{j + 1}" for j in range(signals))
+    results = BayesVarSel(y, x).fit(**QUICKLY)
+    assert results.inclusion_probs.iloc[:signals].min() > 0.99

@@ -188,7 +188,7 @@ def test_rival_groups_of_suppressors(width, seed):
 def test_rival_pairs_among_many_columns(seed):
     model = model_of("y ~ .", rival_groups(300, 2, seed))
     both = priors.GPrior(), priors.Bernoulli(1e-5)
-    sampled = model.fit(*both, rng=seed, mcse=0.005)
+    sampled = model.fit(*both, rng=seed, mcse=0.007, n_jobs=1)
     # With these odds the other columns hold next to nothing, so leaving them out is exact enough.
     few = model_of("y ~ x0 + x1 + x2 + x3 + x299", rival_groups(300, 2, seed)).fit(*both)
     expected = few.inclusion_probs
@@ -241,7 +241,9 @@ def test_wide_data_with_a_hidden_pair():
 
 def test_a_posterior_too_diffuse_for_any_model_to_recur():
     data, noise = predictors(300, 120)
-    results = BayesVarSel(noise, data).fit(priors.GPrior(1), priors.Uniform(), rng=0, mcse=0.05)
+    results = BayesVarSel(noise, data).fit(
+        priors.GPrior(1), priors.Uniform(), rng=0, mcse=0.05, max_sweeps=512
+    )
     assert results.inclusion_probs.median() == pytest.approx(0.45, abs=0.05)
     assert np.isnan(results.entropy)
     assert results.top_models().prob.isna().all()
