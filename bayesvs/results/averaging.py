@@ -14,6 +14,7 @@ from bayesvs.results.effects import treatment_effect
 from bayesvs.results.inclusion import TermProbabilities
 from bayesvs.results.loo import leave_one_out
 from bayesvs.results.margins import MarginalEffects, effect_curve
+from bayesvs.results.pointers import check_margin_habits
 from bayesvs.results.prediction import Prediction, read_rows
 from bayesvs.results.selected_model import (
     SelectedModel,
@@ -130,7 +131,7 @@ class ModelAverage(TermProbabilities):
         """
         return contrast_table(self._solution.coefficients, hypotheses, alpha)
 
-    def get_margeff(self, at: Any = "overall", variables: Any = None) -> MarginalEffects:
+    def get_margeff(self, at: Any = "overall", variables: Any = None, **habits: Any) -> MarginalEffects:
         """The effects of the data's own variables on the mean response, through all their terms.
 
         A number's effect is a slope. That of a factor's level, or of a 0/1 variable, is the
@@ -144,6 +145,8 @@ class ModelAverage(TermProbabilities):
             ``{"age": 40}``.
         variables : str or list of str, optional
             By default all.
+        **habits
+            statsmodels' ``method="dydx"`` and ``dummy=True``, which say what is done anyway.
 
         Examples
         --------
@@ -152,6 +155,7 @@ class ModelAverage(TermProbabilities):
         >>> results.get_margeff().summary_frame()["mean"].round(1).to_dict()
         {'x1': 1.4, 'x2': 0.7}
         """
+        check_margin_habits(habits)
         return MarginalEffects(self._solution.coefficients, at, variables)
 
     @property

@@ -1,6 +1,6 @@
 """The posterior of effects on the mean response: the averages of a scenario's changes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -64,7 +64,8 @@ class Effects:
             values[0, row] += np.mean(effect - tangent)
             values[1, row] *= effect.std() / tangent.std() if tangent.std() > 0 else 1.0
             ends = np.quantile([effect, tangent], [alpha / 2, 1 - alpha / 2], axis=1)
-            values[2:, row] += (ends[:, 0] - ends[:, 1]) * (values[2:, row] != 0)
+            shifted = np.clip(values[2:, row] + ends[:, 0] - ends[:, 1], effect.min(), effect.max())
+            values[2:, row] = shifted * (values[2:, row] != 0)
         values[1:, self._lacks_error] = np.nan
         return pd.DataFrame(values.T, self.names, list(COLUMNS))
 
@@ -162,8 +163,7 @@ class _ThroughLink:
         if kind == "slope":
             slopes = self._drawn_slopes @ np.broadcast_to(by, (len(some.weights), own.shape[1]))
             return np.einsum("ij,ij->i", slopes, own)
-        mean: Callable = self._family.mean
-        start = eta + own @ shift.T
+        mean, start = self._family.mean, eta + own @ shift.T
         level = mean(start + own @ by.T) @ some.weights
         return level if kind == "level" else level - mean(start) @ some.weights
 

@@ -11,6 +11,7 @@ from bayesvs.data.sources import Source
 from bayesvs.exceptions import FormulaError
 from bayesvs.results.coefficients import Coefficients
 from bayesvs.results.effects import Effects
+from bayesvs.results.pointers import MARGINS, Pointing
 from bayesvs.results.scenarios import Change, Scenario
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _GRID, _FEW_VALUES, _CURVE_DRAWS = 31, 4, 8192
 
 
-class MarginalEffects:
+class MarginalEffects(Pointing):
     """The effects of the data's own variables on the mean response, as `get_margeff` gives them.
 
     Examples
@@ -29,6 +30,8 @@ class MarginalEffects:
     >>> results.get_margeff(at={"x1": 5}).margeff.round(1).to_dict()
     {'x1': 1.5, 'x2': 0.6}
     """
+
+    _POINTERS = MARGINS
 
     def __init__(self, coefficients: Coefficients, at: Any, variables: Any) -> None:
         self._problem = coefficients.problem

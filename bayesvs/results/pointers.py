@@ -59,6 +59,25 @@ MODEL = _table({
     "loglike score hessian": "It belongs to one model. Use results.hpm.refit().model.{name}.",
 })  # fmt: skip
 
+MARGINS = _table({
+    "pvalues tvalues": "A posterior has no p-values. Use conf_int() or summary_frame().",
+})  # fmt: skip
+
+_MARGIN_OPTIONS = {
+    "method": "Effects are slopes and differences. For elasticities, take logs in the formula.",
+    "dummy": "The effect of a 0/1 variable is always a difference.",
+    "count": "The effect of a count is its slope. Use C() in the formula for differences.",
+    "atexog": "Set variables by name, as in at={'age': 40}.",
+}
+
+
+def check_margin_habits(options: Mapping[str, object]) -> None:
+    """Let pass the options of statsmodels' ``get_margeff`` that ask for what is done anyway."""
+    for name, value in options.items():
+        if (name, value) not in [("method", "dydx"), ("dummy", True), ("count", False)]:
+            pointer = _MARGIN_OPTIONS.get(name, "Its arguments are at and variables.")
+            raise TypeError(f"get_margeff() does not take {name}={value!r}. {pointer}")
+
 
 class Pointing:
     """Answers a missing attribute that is among its `_POINTERS` with what to use instead."""

@@ -129,6 +129,8 @@ def check_predictions(results, data):
     margins, slopes = results.get_margeff().margeff, results.params
     plain = [name for name in ("b", "c", "x0") if name in slopes]
     assert_allclose(margins[plain], slopes[plain])
+    if data is WIDE and isinstance(results.prior, priors.ContinuousSpikeSlab):
+        return  # Each of the nine rows decides its hypervariances, and would be sampled again.
     checks = results.loo()
     assert checks.index.equals(data.index)
     assert checks.pit.between(0, 1).all()

@@ -198,6 +198,7 @@ def test_effects_from_a_file_and_in_print(linear, tmp_path):
     [
         ("x + z", {"variables": "Z"}, FormulaError, "no variable 'Z'. Did you mean 'z'"),
         ("x + z", {"at": {"y": 1}}, FormulaError, "no variable 'y'"),
+        ("x + z", {"dummy": True, "method": "eyex"}, TypeError, "take logs"),
         ("x + z", {"at": "all"}, ValueError, "at must be"),
         ("x + z", {"at": {"x": [1, 2]}}, ValueError, "one finite number for 'x'"),
         ("x + g", {"at": {"g": "q"}}, DataError, "no level 'q'"),
