@@ -68,13 +68,13 @@ def run_chains(
     sampler: Sampler,
     stopping: Stopping,
     workers: Workers,
-    adapt: Callable[[np.ndarray, list, np.random.Generator], None] | None = None,
+    adapt: Callable[[np.ndarray, list, np.random.Generator], list] | None = None,
 ) -> Draws:
     """Add a batch to every chain until the error is below the target, or the cap is reached.
 
-    `adapt` is given each batch's inclusion probabilities, the chains' states and a generator, after
-    the first batch and whenever the batches double in length. That is ever more seldom, so the
-    averages keep their limit.
+    `adapt` takes the inclusion probabilities by chain and batch, the chains' states and a
+    generator, and returns the states to go on from. It is called after the first batch and whenever
+    the batches double in length. That is ever more seldom, so the averages keep their limit.
     """
     seeds = np.random.SeedSequence(stopping.seed)
     states = [sampler.start(c, np.random.default_rng(s)) for c, s in enumerate(seeds.spawn(CHAINS))]
@@ -114,8 +114,8 @@ def run_chains(
                     break
                 precision = (stopping.mcse / mcse.max()) ** 2
             if adapt and (is_full or count == 1):
-                sums = np.array([batch.sums[:n_terms] for c in batches for batch in c])
-                adapt(sums / length, states, np.random.default_rng(seeds.spawn(1)[0]))
+                sums = np.array([[batch.sums[:n_terms] for batch in c] for c in batches])
+                states = adapt(sums / length, states, np.random.default_rng(seeds.spawn(1)[0]))
             if is_full:
                 # Merging batches in pairs keeps memory flat, and lets the burn-in grow.
                 stride, length = 2 if length >= kept else 1, 2 * length

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from bayesvs.compiled.simd import aligned, padded
 from bayesvs.linear.collapsed import schedule
@@ -87,11 +88,19 @@ class CollapsedSampler:
         models: list[np.ndarray],
         rng: np.random.Generator,
         workers: Workers,
-    ) -> None:
-        """Fit the moves to the batch means so far, and to any new peak."""
+    ) -> list[np.ndarray]:
+        """Fit the moves to the means by chain and batch, and to any new peak; free trapped chains.
+
+        A region's log weight is its models' mean log weight plus their entropy, which is at most
+        that of independent terms. Where even that is far below one known model, a chain is wasted.
+        """
         peaks, heights = self._climbed(models, self._summits, rng, workers)
-        self._settle_on(peaks, heights, rng, workers, means.mean(axis=0))
-        self.moves = schedule.with_strides(self.moves, means.std(axis=0))
+        self._settle_on(peaks, heights, rng, workers, means.mean(axis=(0, 1)))
+        self.moves = schedule.with_strides(self.moves, means.std(axis=(0, 1)))
+        probs, current = np.clip(means[:, -1], 0, 1), np.array(models)
+        most = np.sum(special.entr(probs) + special.entr(1 - probs), axis=1)
+        most += self.evidence.log_evidence(current) + self.space.log_prior(current)
+        return list(np.where(most[:, None] < heights[0] - _NEGLIGIBLE, peaks[0], current))
 
     def _climbed(
         self,

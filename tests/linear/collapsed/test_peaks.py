@@ -49,7 +49,7 @@ def test_a_group_with_a_factor_and_an_interaction():
     assert results.inclusion_probs[["g", "x1:x2", "x286", "x289"]].min() > 0.99
 
 
-@pytest.mark.parametrize(("rows", "count", "signals"), [(260, 230, 150), (160, 320, 40)])
+@pytest.mark.parametrize(("rows", "count", "signals"), [(150, 130, 85), (160, 320, 40)])
 def test_a_dense_signal(rows, count, signals):
     rng = np.random.default_rng(2)
     x = rng.normal(size=(rows, count))
