@@ -45,8 +45,10 @@ class DevianceTable:
         knots = max(knots, n_knots + _PIECES)
         k, knot = np.divmod(np.arange(rows * knots), knots)
         scale = np.maximum(k, 1)
-        z = scale * (2 ** (knot / _PIECES) - 1) * (k > 0)
+        z = scale * (2 ** (knot / _PIECES) - 1)
         log_factors, shrinkage, _ = self.prior.evaluate_deviance(self.design, k, z)
+        # Without columns only z = 0 can occur, and a prior need not be smooth beyond.
+        log_factors[:knots], shrinkage[:knots] = z[:knots] / 2, 1.0
         if not np.isfinite(log_factors).all():
             raise ValueError(f"prior must give every model finite evidence: {self.prior!r}.")
         slopes = (shrinkage - 1) / 2 * (z + scale) * np.log(2) / _PIECES

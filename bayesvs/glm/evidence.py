@@ -24,12 +24,19 @@ _MOST_DOF = 1e13
 
 @dataclass(frozen=True)
 class _KnownVariance(MarginalPrior):
-    """A GLM's prior for a linear model with so many rows that k times F is a chi-square."""
+    """A GLM's prior for a linear model with so many rows that k times F is a chi-square.
+
+    k F is `stretch` times the expansion's fall in deviance, to meet the true one at `anchor`. The
+    evidence is shrunk about that point by as much, since differences near it are right already.
+    """
 
     table: DevianceTable
+    anchor: float
+    stretch: float
 
     def log_marginal(self, design: Regression, k: np.ndarray, q: np.ndarray) -> np.ndarray:
-        return self.table(k, (design.dof - k) * (1 / q - 1))
+        levels = self.table(np.arange(k.max(initial=0) + 1), np.array(self.anchor))[k]
+        return levels + (self.table(k, (design.dof - k) * (1 / q - 1)) - levels) / self.stretch
 
 
 def as_regression(like: Regression, factor: np.ndarray, rest: float, dof: float) -> Regression:
@@ -97,7 +104,7 @@ class GLMEvidence:
         fall = max(fitter.baseline.null.deviance - derivatives.deviance, 0.0) + 1
         dof = min(300 * max(total, fall, self.design.n_columns, 30), _MOST_DOF)
         regression = as_regression(self.design, expansion, dof * expected / fall, dof)
-        return LinearEvidence(regression, _KnownVariance(self._table))
+        return LinearEvidence(regression, _KnownVariance(self._table, fall - 1, fall / expected))
 
     def matched_normals(self, sample: Sample) -> Iterator[tuple[np.ndarray, Components]]:
         """By rows of the sample: for each model, the normal law with its posterior's moments.

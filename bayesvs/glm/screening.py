@@ -26,6 +26,8 @@ _FRAMES = 2**13, 2**16
 _FIRST_WORK, _MAX_WORK = 1e8, 6e11
 _GUARDED = 16
 _KEPT = 2**14
+# Lighter models than this stand for one another in the sample.
+_LIGHT = 2e-5
 
 
 def fit_every_model(target: Target, n_top: int, joint: bool) -> Posterior:
@@ -126,7 +128,7 @@ def screen(target: Target, count: int, n_top: int, joint: bool) -> Posterior:
                 if size >= len(frame.sample.weights):
                     break
                 report(1 / excess)
-                size = int(size * np.clip(1.1 * excess**0.7, 1.3, 4))
+                size = int(size * np.clip(excess**0.3, 1.3, 2))
     return screening.posterior(fitted, n_top, joint)
 
 
@@ -158,7 +160,7 @@ class _Screening:
             is_underrated[:_GUARDED] = True
             near = neighbours(fitted.models[is_underrated], self.target.space.n_terms)
             certain = unique(np.vstack([self.certain, near]))
-            if len(certain) == len(self.certain):
+            if len(certain) == len(self.certain) or len(certain) > 2 * _FRAMES[-1]:
                 return fitted
             self.certain = certain
 
@@ -185,9 +187,8 @@ class _Screening:
         order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
         rows, log_weights, log_rough = firsts[order], log_weights[order], log_rough[order]
         models, peak = models[rows], log_weights[0]
-        log_chances = (
-            power * log_rough - np.append([-np.inf] * len(self.certain), log_stands_for)[rows]
-        )
+        log_stands_for = np.append(np.full(len(self.certain), -np.inf), log_stands_for)
+        log_chances = power * log_rough - log_stands_for[rows]
         # Thinning blurs the weights of the heaviest models a little, though it keeps them all.
         chances = np.exp(np.where(log_chances < -0.01, log_chances, 0.0))
         log_rough = log_rough - rough.log_evidence
@@ -247,7 +248,8 @@ def _matching(
 ) -> Sample:
     """Each model stands for itself and for unfitted ones, so that all together meet `inclusion`."""
     # Each model that is kept costs a fit with its Hessian, and the lightest matter little.
-    rows, weights = thin(probs / chances, max(_FIRST_FITS, len(models) // 2))
+    count = np.minimum(probs / chances / _LIGHT, 1).sum()
+    rows, weights = thin(probs / chances, max(int(count), _FIRST_FITS))
     models, probs = models[rows], probs[rows]
     held = np.column_stack([np.ones(len(models)), indicators(models, len(inclusion))])
     others = np.maximum(weights - probs, 0.0)

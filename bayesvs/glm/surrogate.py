@@ -25,7 +25,7 @@ _MAX_ROUNDS = 4
 # The expansion is at the mean fit of this many models.
 _AVERAGED = 32
 # Once the log of true over surrogate weight varies less than this, one more mending will do.
-_CLOSE = 0.7
+_CLOSE = 0.5
 # A term's tilt at the best model counts as this share of the pilot.
 _RIDGE = 0.005
 
@@ -108,7 +108,7 @@ def calibrated_surrogate(
         regular = log_weights > -np.inf
         models, weights, log_weights = models[regular], weights[regular], log_weights[regular]
         gaps = log_weights - surrogate.log_weights(models)
-        is_close = weights @ (gaps - weights @ gaps) ** 2 < _CLOSE**2
+        is_close = weights @ np.abs(gaps - weights @ gaps) < _CLOSE
         starts = [models[log_weights.argmax()]]
         if not turn and (baseline.separating or not is_close):
             # The expansion cannot see terms that separate together, but the full model holds them.
@@ -143,7 +143,7 @@ def _mended(
     # The slope acts on the fit alone, and leaves the price of a column as it is at the best fit.
     ks = np.arange(min(space.max_columns, 4 * k.max() + 64) + 1)
     prices = linear.prior.log_marginal(design, ks, np.full(len(ks), q[0]))
-    prices[0] = prices[min(1, ks[-1])] if k[0] else 0.0
+    prices[0] = prices[min(1, k[0])]  # A model without columns cannot have that fit.
     prices = np.pad(prices, (0, design.n_columns - ks[-1]), mode="edge")
     rough = linear.prior.log_marginal(design, k, q)
     values = np.column_stack(
