@@ -131,7 +131,9 @@ class ModelAverage(TermProbabilities):
         """
         return contrast_table(self._solution.coefficients, hypotheses, alpha)
 
-    def get_margeff(self, at: Any = "overall", variables: Any = None, **habits: Any) -> MarginalEffects:
+    def get_margeff(
+        self, at: Any = "overall", variables: Any = None, **habits: Any
+    ) -> MarginalEffects:
         """The effects of the data's own variables on the mean response, through all their terms.
 
         A number's effect is a slope. That of a factor's level, or of a 0/1 variable, is the
