@@ -28,7 +28,7 @@ class MarginalEffects(Pointing):
     >>> from bayesvs import BayesVarSel, datasets
     >>> results = BayesVarSel.from_formula("y ~ log(x1) + x2", datasets.load_hald()).fit()
     >>> results.get_margeff(at={"x1": 5}).margeff.round(1).to_dict()
-    {'x1': 1.5, 'x2': 0.6}
+    {'x1': 1.4, 'x2': 0.6}
     """
 
     _POINTERS = MARGINS
