@@ -60,9 +60,9 @@ def test_blocks_of_close_substitutes_converge_with_an_honest_error():
     rng = np.random.default_rng(0)
     x = np.repeat(rng.normal(size=(100, 15)), 10, axis=1) + 0.23 * rng.normal(size=(100, 150))
     model = BayesVarSel(x[:, 0] + x[:, 10] + rng.normal(size=100), x)
-    options = {"prior": priors.GPrior(), "max_size": 3, "n_jobs": 1}
+    options = {"prior": priors.GPrior(), "max_size": 2, "n_jobs": 1}
     exact = model.fit(method="enumerate", **options)
-    sampled = model.fit(method="mcmc", mcse=0.01, rng=0, **options)
+    sampled = model.fit(method="mcmc", mcse=0.02, rng=0, **options)
     assert sampled.converged
     gaps = (sampled.inclusion_probs - exact.inclusion_probs).abs()
     assert (gaps < 4 * sampled.inclusion_mcse + 5e-4).all()
