@@ -70,4 +70,4 @@ def _label(weights: np.ndarray, constant: float, names: list[str]) -> str:
     ]
     parts += [(-constant, f"{abs(constant):g}")] * bool(constant)
     text = " ".join(f"{'-' if sign < 0 else '+'} {part}" for sign, part in parts)
-    return text[2:] if text.startswith("+") else f"-{text[2:]}"
+    return f"-{text[2:]}" if text.startswith("-") else text[2:] or "0"

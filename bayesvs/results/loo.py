@@ -71,12 +71,13 @@ class _Forecasts(NamedTuple):
 
 def leave_one_out(solution: Solution) -> pd.DataFrame:
     problem, sample, n_rows = solution.problem, solution.posterior.sample, solution.design.n_rows
-    count, n_models = int(np.clip(_WORK / n_rows, _COARSE, _COMPLETE)), problem.count[0]
+    count, n_models = int(min(_WORK / n_rows, _COMPLETE)), problem.count[0]
     if is_complete := solution.posterior.is_exact and n_models <= count:
         whole = solution.again(n_top=n_models)
         sample = Sample.of(whole.top_models, np.exp(np.maximum(whole.top_log_probs, -600)))
     mixture = problem.mixture(sample, max(count, _FINE))
-    first = mixture if count >= _FINE else mixture.thinned(count)
+    # Among many rows, most move no model, and a few components serve them.
+    first = mixture if count >= _FINE else mixture.thinned(max(count // 8, _COARSE))
     checks = _reweighted(solution, first, np.arange(n_rows))
     if first is not mixture:
         rows = _most(checks[4], _NOTICEABLE, int(_WORK / _FINE))
