@@ -1,21 +1,17 @@
 """The numbers that a fit gives. `BayesVarSelResults` adds the ways to show and keep them."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesvs.arguments import check_choice, check_count, seed_from
-from bayesvs.exceptions import DataError
-from bayesvs.results.coefficients import Coefficients
 from bayesvs.results.contrasts import contrast_table
 from bayesvs.results.effects import treatment_effect
-from bayesvs.results.inclusion import TermProbabilities
-from bayesvs.results.loo import leave_one_out
+from bayesvs.results.forecasting import Forecasting
 from bayesvs.results.margins import MarginalEffects, effect_curve
 from bayesvs.results.pointers import check_margin_habits
-from bayesvs.results.prediction import Prediction, read_rows
 from bayesvs.results.selected_model import (
     SelectedModel,
     goodness_table,
@@ -24,12 +20,9 @@ from bayesvs.results.selected_model import (
 )
 from bayesvs.search import bits
 
-Estimator = Literal["bma", "hpm", "median", "best"]
-Which = Literal["mean", "linear"]
 
-
-class ModelAverage(TermProbabilities):
-    """Puts labels on a `Solution`'s coefficients, single models and predictions."""
+class ModelAverage(Forecasting):
+    """Puts labels on a `Solution`'s coefficients, effects and single models."""
 
     # Coefficients
 
@@ -72,6 +65,13 @@ class ModelAverage(TermProbabilities):
         ----------
         alpha : float
             The probability outside an interval.
+
+        Examples
+        --------
+        >>> from bayesvs import BayesVarSel, datasets
+        >>> results = BayesVarSel.from_formula("y ~ .", datasets.load_hald()).fit()
+        >>> results.conf_int(0.1).loc["x1"].round(1).tolist()
+        [1.0, 1.8]
         """
         ends = self._solution.intervals(alpha)[:2, self._design.reported_columns]
         return pd.DataFrame(ends.T, self._names)
@@ -91,6 +91,13 @@ class ModelAverage(TermProbabilities):
         rng : int or Generator, optional
         sigma2 : bool
             Whether to add a column with the error variance.
+
+        Examples
+        --------
+        >>> from bayesvs import BayesVarSel, datasets
+        >>> results = BayesVarSel.from_formula("y ~ .", datasets.load_hald()).fit()
+        >>> results.sample(500, rng=0).shape
+        (500, 5)
         """
         check_count("size", size)
         check_choice("sigma2", sigma2, (True, False))
@@ -206,6 +213,13 @@ class ModelAverage(TermProbabilities):
         ----------
         alpha : float
             The cut is the ``1 - alpha / 2`` quantile.
+
+        Examples
+        --------
+        >>> from bayesvs import BayesVarSel, datasets
+        >>> results = BayesVarSel.from_formula("y ~ .", datasets.load_hald()).fit()
+        >>> results.zcut_model().terms
+        ('x1', 'x2', 'x4')
         """
         return self._solution.selection.zcut(self._solution.coefficients.moments.mean, alpha)
 
@@ -216,6 +230,13 @@ class ModelAverage(TermProbabilities):
         ----------
         terms : list of str, or str
             A list, or text such as ``"a + b"``.
+
+        Examples
+        --------
+        >>> from bayesvs import BayesVarSel, datasets
+        >>> results = BayesVarSel.from_formula("y ~ .", datasets.load_hald()).fit()
+        >>> results.submodel("x1 + x4").terms
+        ('x1', 'x4')
         """
         return self._solution.selection.named(terms)
 
@@ -226,6 +247,13 @@ class ModelAverage(TermProbabilities):
         ----------
         n : int
             How many to list, at most.
+
+        Examples
+        --------
+        >>> from bayesvs import BayesVarSel, datasets
+        >>> results = BayesVarSel.from_formula("y ~ .", datasets.load_hald()).fit()
+        >>> results.top_models(2).terms.tolist()
+        [('x1', 'x2'), ('x1', 'x4')]
         """
         table = model_table(self._problem, self._posterior, self._solution.top(n))
         columns = "terms", "size", "prob", "log_bayes_factor", "deviance", "rsquared", "aic", "bic"
@@ -238,6 +266,13 @@ class ModelAverage(TermProbabilities):
 
         ``attrs["exact"]`` says whether they are proven best, or the best that were found.
         Mallows' ``cp`` is there only for a linear model with independent errors.
+
+        Examples
+        --------
+        >>> from bayesvs import BayesVarSel, datasets
+        >>> results = BayesVarSel.from_formula("y ~ .", datasets.load_hald()).fit()
+        >>> results.best_subsets().terms[0]
+        ('x4',)
         """
         (models, exact), design = self._solution.selection.search.best_of_each_size(), self._design
         table = goodness_table(self._problem, models)
@@ -250,125 +285,6 @@ class ModelAverage(TermProbabilities):
         frame = pd.DataFrame({name: table[name] for name in columns if name in table})
         frame.attrs["exact"] = exact
         return frame
-
-    # Prediction
-
-    def predict(
-        self, new: Any = None, estimator: Estimator = "bma", which: Which = "mean", **rows: Any
-    ) -> pd.Series:
-        """Posterior means: with a family, averaged probabilities or expected counts.
-
-        Parameters
-        ----------
-        new, estimator, which, **rows
-            As for `get_prediction`.
-        """
-        prediction = self.get_prediction(new, estimator=estimator, which=which, **rows)
-        return prediction.predicted_mean.rename(None)
-
-    @property
-    def fittedvalues(self) -> pd.Series:
-        """The model-averaged mean response at the rows in use."""
-        return self.predict()
-
-    @property
-    def resid(self) -> pd.Series:
-        """The response less `fittedvalues`."""
-        return self._design.variables.endog - self.fittedvalues
-
-    def get_prediction(
-        self,
-        new: Any = None,
-        weights: Any = None,
-        estimator: Estimator = "bma",
-        which: Which = "mean",
-        *,
-        exog: Any = None,
-        offset: Any = None,
-        exposure: Any = None,
-        absorb: Any = None,
-    ) -> Prediction:
-        """Predictions with sds and intervals.
-
-        Parameters
-        ----------
-        new : DataFrame or array_like, optional
-            The rows to predict; by default those in use.
-        weights : float, str or array_like, optional
-            The new observations' precision weights; by default 1, or those of the rows in use.
-        estimator : "bma", "hpm", "median" or "best"
-            The model average, or one selected model.
-        which : "mean" or "linear"
-            With a family: the mean response, or the linear predictor.
-        exog : DataFrame or array_like, optional
-            statsmodels' name for `new`.
-        offset, exposure : float, str or array_like, optional
-            For the new rows. By default, the columns that the fit named are read from `new`.
-        absorb : array_like, optional
-            The new rows' levels, if the absorbed effects were given as arrays.
-        """
-        coded = read_rows(self._design.variables, new, weights, exog, offset, exposure, absorb)
-        return Prediction(self._solution.estimator(estimator), *coded, which)
-
-    def sample_predictive(
-        self, new: Any = None, size: int = 1000, rng: Any = None, weights: Any = None, **rows: Any
-    ) -> pd.DataFrame:
-        """Draws of new responses: a row for each draw, and a column for each row of `new`.
-
-        The responses of one draw share its model and coefficients. Given those they are
-        independent, whatever errors the fit allowed for.
-
-        Parameters
-        ----------
-        new, weights, **rows
-            As for `get_prediction`.
-        size : int
-            The number of draws.
-        rng : int or Generator, optional
-        """
-        check_count("size", size)
-        coded, precisions = read_rows(self._design.variables, new, weights, **rows)
-        prediction = Prediction(self._whole(), coded, precisions)
-        draws = prediction.draw(size, np.random.default_rng(seed_from(rng)))
-        return pd.DataFrame(draws, columns=coded.index)
-
-    def log_score(
-        self, new: Any, weights: Any = None, estimator: Estimator = "bma", **rows: Any
-    ) -> float:
-        """The mean log predictive density, or probability, of complete rows. Higher is better.
-
-        Parameters
-        ----------
-        new : DataFrame
-            Rows that hold the response too.
-        weights, estimator, **rows
-            As for `get_prediction`.
-        """
-        prediction = self.get_prediction(new, weights, estimator, **rows)
-        scores = prediction.score(self._design.variables.encoder.endog(new))["log_density"]
-        if scores.isna().all():
-            raise DataError("No row of the new data is complete. Pass rows with no missing values.")
-        return float(scores.mean())
-
-    def loo(self) -> pd.DataFrame:
-        """Leave-one-out checks for each row, with the prior held fixed.
-
-        They are for the linear model with independent errors.
-
-        Returns
-        -------
-        DataFrame
-            Predicting the row from all others: its density ``cpo`` and ``log_cpo``, the
-            ``residual``, the mean squared error ``mse``, and its place ``pit`` in the
-            distribution. They are NaN for a row that alone decides a coefficient.
-        """
-        require_classical_errors(self._problem, "loo()", "model.cross_validate()")
-        return leave_one_out(self._solution)
-
-    def _whole(self) -> Coefficients:
-        """The average with every model of the sample, to draw from. It is too large to keep."""
-        solution = self._solution
-        return Coefficients(self._problem, solution.coefficients.moments, solution.whole_mixture)
 
     @property
     def _names(self) -> pd.Index:

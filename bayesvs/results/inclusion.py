@@ -200,6 +200,13 @@ class TermProbabilities(Pointing):
             is 0 under independence. The second is P(both) / P(exactly one). Each is NaN where
             it cannot be estimated, and where the rules alone bar a combination of the two terms:
             heredity, a linear dependence or the size limit.
+
+        Examples
+        --------
+        >>> from bayesvs import BayesVarSel, datasets
+        >>> results = BayesVarSel.from_formula("y ~ .", datasets.load_hald()).fit()
+        >>> results.jointness().iloc[-1, :2].tolist()
+        ['x2', 'x4']
         """
         check_choice("by", by, jointness.MEASURES)
         measures = {name: self._by_pair(m, np.nan) for name, m in self._solution.jointness.items()}

@@ -184,6 +184,14 @@ class SelectedModel(Pointing):
             With a family: the mean response, or the linear predictor.
         **rows
             ``exog``, ``offset``, ``exposure`` and ``absorb``, as for the results' `predict`.
+
+        Examples
+        --------
+        >>> from bayesvs import BayesVarSel, datasets
+        >>> data = datasets.load_hald()
+        >>> results = BayesVarSel.from_formula("y ~ .", data).fit()
+        >>> results.hpm.predict(data[:2]).round().tolist()
+        [80.0, 73.0]
         """
         return self.get_prediction(new, which=which, **rows).predicted_mean.rename(None)
 
@@ -242,6 +250,13 @@ class SelectedModel(Pointing):
         Parameters
         ----------
         other : SelectedModel
+
+        Examples
+        --------
+        >>> from bayesvs import BayesVarSel, datasets
+        >>> results = BayesVarSel.from_formula("y ~ .", datasets.load_hald()).fit()
+        >>> results.hpm.bayes_factor(results.submodel("x1")) > 100
+        True
         """
         if not isinstance(other, SelectedModel) or not self._is_comparable(other):
             raise ValueError(
