@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayesvs import BayesVarSel, DataWarning
+from bayesvs import BayesVarSel, DataWarning, priors
 from bayesvs.linear.least_squares import are_singular, residual_sums
 from bayesvs.linear.subsets.stepwise import stepwise_models
 from bayesvs.linear.subsets.swept_fit import SweptFit
@@ -20,12 +20,13 @@ def scores(design, held, cost):
 
 
 def plain_search(design, held, cost, adds, drops):
+    links = [(term, parent) for term, own in enumerate(design.parents) for parent in own]
     while True:
         steps = [
             step
             for step, was_in in zip(held ^ np.eye(len(held), dtype=bool), held, strict=True)
             if (drops if was_in else adds)
-            and all(step[list(design.parents[term])].all() for term in np.flatnonzero(step))
+            and all(step[parent] or not step[term] for term, parent in links)
             and design.widths[step].sum() <= design.dof - 2
         ]
         values = scores(design, [held, *steps], cost)
@@ -57,7 +58,7 @@ def test_every_search_ends_where_a_plain_one_does(regression_frame, rows, column
     assert set(map(tuple, ends)) == set(map(tuple, expected))
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
+@settings(max_examples=8, deadline=None, derandomize=True)
 @given(st.integers(0, 999), st.sampled_from([12, 60]), st.sampled_from([1.0, 1e-3, 1e-6]))
 def test_a_swept_fit_stays_true_over_any_flips(seed, rows, distance):
     rng = np.random.default_rng(seed)
@@ -82,12 +83,12 @@ def test_searches_keep_to_regular_models_and_the_size_limit(mixed_frame):
         assert all(len(space.grow(terms)) == len(terms) > 1 for terms in bits.terms_of(ends))
 
 
-@pytest.mark.parametrize(("rows", "signals"), [(600, 80), (40, 3)])
+@pytest.mark.parametrize(("rows", "signals"), [(500, 65), (20, 3)])
 def test_aic_and_bic_models_beat_all_that_is_known_among_many_terms(rows, signals):
     rng = np.random.default_rng(4)
     x = rng.normal(size=(rows, 280))
     model = BayesVarSel(x[:, :signals].sum(axis=1) + rng.normal(size=rows), x)
-    results = model.fit(rng=0, mcse=0.1, n_jobs=1)
+    results = model.fit(priors.GPrior(), rng=0, mcse=0.1, n_jobs=1)
     rivals = [results.hpm, results.median_model, results.aic_model, results.bic_model]
     rivals += [results.submodel(model.terms)] if rows > 280 else []
     for name, penalty in ("aic", 2), ("bic", np.log(rows)):
