@@ -4,13 +4,16 @@ import argparse
 import os
 from pathlib import Path
 
-from benchmarks import calls, enumeration, everyday, sampling, subsets
+from benchmarks import calls, enumeration, everyday, glm, panel, prediction, sampling, subsets
 
 SUITES = {
     "enumeration": enumeration.run,
     "sampling": sampling.run,
     "subsets": subsets.run,
     "everyday": everyday.run,
+    "panel": panel.run,
+    "glm": glm.run,
+    "prediction": prediction.run,
     "calls": calls.run,
 }
 

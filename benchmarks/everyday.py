@@ -35,8 +35,8 @@ def ols(data):
 
 def run(data_folder):
     for label, data, repeats, limit in [
-        ("Body fat, K = 13", datasets.load_bodyfat(), 25, 3),
-        ("100 rows, K = 5", simulated(100, 5), 25, 3),
+        ("Body fat, K = 13", datasets.load_bodyfat(), 25, 2),
+        ("100 rows, K = 5", simulated(100, 5), 25, 2),
         ("A million rows, K = 18", simulated(10**6, 18, strength=0.01), 3, 1),
     ]:
         ours, theirs = (seconds(partial(f, data), repeats) for f in (analyse, ols))
@@ -85,8 +85,6 @@ def prediction():
 
         ours, theirs = (seconds(partial(means_and_sds, fit), 5) for fit in (results, benchmark))
         report(f"K = {width}: 100,000 means and sds, over OLS's", ours / theirs, "x", at_most=5)
-        intervals = seconds(results.get_prediction(new[:1000]).summary_frame)
-        report("  intervals for 1,000 rows", intervals, "s", at_most=1.5)
 
 
 def refusals():

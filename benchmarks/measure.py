@@ -79,5 +79,7 @@ def simulated(n, numeric, factors=(), signals=5, strength=0.5, seed=0):
     columns = {"y": strength * values[:, :signals].sum(axis=1) + rng.standard_normal(n)}
     columns |= {f"x{j}": values[:, j] for j in range(numeric)}
     for j, levels in enumerate(factors):
-        columns[f"f{j}"] = pd.Categorical(rng.integers(levels, size=n))
+        columns[f"f{j}"] = pd.Categorical.from_codes(
+            rng.integers(levels, size=n), [f"level{i}" for i in range(levels)]
+        )
     return pd.DataFrame(columns)
