@@ -11,7 +11,6 @@ from bayesvs.data.encoder import TableEncoder
 from bayesvs.data.groups import Cells, Grouping
 from bayesvs.data.new_data import ArrayLayout
 from bayesvs.data.predictors import Predictors
-from bayesvs.data.reading import fingerprints
 from bayesvs.data.recipes import Recipe
 from bayesvs.data.response import check_exposure, read_response
 from bayesvs.data.rows import Rows
@@ -92,11 +91,6 @@ def assemble(
         source_levels=source_levels,
         has_labelled_rows=table.has_labelled_rows,
     )
-    is_left_out = np.ones(len(table), bool)
-    is_left_out[rows.positions] = False
-    if is_left_out.any():
-        left_out = table.take(np.flatnonzero(is_left_out))
-        encoder = encoder.excusing(fingerprints(left_out, encoder.columns_read))
     return Variables(
         response=specification.response_name,
         endog=endog,
@@ -110,7 +104,7 @@ def assemble(
         rows=rows.positions,
         n_given=len(table),
         n_dropped=rows.n_dropped,
-        encoder=encoder,
+        encoder=encoder.knowing(table, rows.positions),
         family=specification.family,
         offset=_offset(specification, rows),
         trials=trials,

@@ -55,10 +55,12 @@ def code_terms(
     labels: Sequence[str],
     booleans: Collection[int],
     absorbed: Sequence[set[int]],
+    distances: Sequence[list[int] | None],
 ) -> list[tuple[list[Block], list[str]]]:
     """The blocks and column names of each term, given as the positions of its variables.
 
-    Each set of `absorbed` factors counts as a term that is in the model already.
+    Each set of `absorbed` factors counts as a term that is in the model already. A matrix's
+    columns are numbered from 0, or by their `distances` if they are lags.
     """
     terms = [() if any(set(term) <= effect for effect in absorbed) else term for term in terms]
     is_factor = [isinstance(value, Factor) or v in booleans for v, value in enumerate(values)]
@@ -112,20 +114,20 @@ def code_terms(
                 if v in booleans and full:
                     both = [f"{labels[v]}[{level}]" for level in (False, True)]
                     parts[v, full] = Part(v, 2, np.eye(2)), both
+                elif not isinstance(value := values[v], Factor):
+                    numbers = distances[v] or range(value.shape[-1])
+                    own = [f"{labels[v]}[{i}]" for i in numbers] if value.ndim > 1 else [labels[v]]
+                    parts[v, full] = Part(v, len(own), None), own
                 elif (v, full) not in parts:
-                    parts[v, full] = _code_variable(v, values[v], labels[v], full)
+                    parts[v, full] = _code_factor(v, value, labels[v], full)
             combinations = itertools.product(*(parts[key][1] for key in reversed(block)))
             names.extend(":".join(reversed(combination)) for combination in combinations)
         coded.append(([[parts[key][0] for key in block] for block in layout], names))
     return coded
 
 
-def _code_variable(variable: int, value: Values, label: str, full: bool) -> tuple[Part, list[str]]:
-    if not isinstance(value, Factor):
-        width = math.prod(value.shape[1:])
-        names = [label] if value.ndim == 1 else [f"{label}[{i}]" for i in range(width)]
-        return Part(variable, width, None), names
-    levels, contrast = value.levels, value.contrast
+def _code_factor(variable: int, factor: Factor, label: str, full: bool) -> tuple[Part, list[str]]:
+    levels, contrast = factor.levels, factor.contrast
     is_treatment = contrast is None or contrast is patsy.Treatment
     if is_treatment or isinstance(contrast, patsy.Treatment) or len(levels) == 1:
         base = _base_level(levels, getattr(contrast, "reference", None), label)
@@ -162,6 +164,11 @@ def unknown_reference(reference: object, levels: list[Level], label: str) -> For
         f"The reference level {reference!r} of {label!r} is in none of the rows in use. Choose "
         f"one of {quoted(levels)}."
     )
+
+
+def nearest_rows(columns: np.ndarray, contrast: np.ndarray) -> np.ndarray:
+    """A factor's codes, back from the columns that a contrast matrix made of it."""
+    return np.asarray((columns @ contrast.T - (contrast**2).sum(axis=1) / 2).argmax(axis=1))
 
 
 def block_width(block: Block) -> int:

@@ -124,6 +124,13 @@ def is_boolean(column: Column) -> bool:
     return column.dtype.kind == "b" or pd.api.types.infer_dtype(column) == "boolean"
 
 
+def is_zero_or_one(values: Values) -> bool:
+    """Whether they are one column of 0s and 1s, apart from any gaps."""
+    if isinstance(values, Factor) or values.ndim > 1:
+        return False
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+
 def level_codes(values: Values) -> np.ndarray:
     """A factor's codes; or a boolean's, which is held as numbers. Other numbers have none."""
     if isinstance(values, Factor):

@@ -9,14 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.data.coding import Block, Part, block_width, fill_columns
-from bayesvs.data.columns import (
-    Level,
-    check_finite,
-)
+from bayesvs.data.columns import Level, check_finite
 from bayesvs.data.evaluation.learned import Learned
 from bayesvs.data.groups import Cells
 from bayesvs.data.new_data import ArrayLayout, new_table
-from bayesvs.data.reading import Reading, fingerprints, given_numbers
+from bayesvs.data.reading import OutsideColumns, Reading, fingerprints, given_numbers
 from bayesvs.data.recipes import Recipe
 from bayesvs.data.response import check_exposure, check_weights, split_trials
 from bayesvs.data.storable import from_saved, to_saved
@@ -62,6 +59,7 @@ class TableEncoder:
         None stands for an array that was given apart from the data.
     left_out : ndarray
         Fingerprints of the rows that the fit was given and did not use.
+    outside : OutsideColumns or None
     source_levels : dict
         The levels of the factors among ``Variables.source_values``.
     """
@@ -76,6 +74,7 @@ class TableEncoder:
     offsets: list[Recipe | None] = field(default_factory=list)
     exposures: list[Recipe | None] = field(default_factory=list)
     left_out: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    outside: OutsideColumns | None = None
     source_levels: Mapping[str, list[Level]] = field(default_factory=dict)
     has_labelled_rows: bool = True
 
@@ -93,8 +92,14 @@ class TableEncoder:
         """The positions among `recipes` of the variables that a column multiplies."""
         return frozenset(part.variable for part in self.blocks[self.block_of_column[column]])
 
-    def excusing(self, left_out: np.ndarray) -> "TableEncoder":
-        return replace(self, left_out=np.unique(left_out))
+    def knowing(self, table: Table, used: np.ndarray) -> "TableEncoder":
+        """An encoder that can predict the fitted table, whose rows at `used` were in use."""
+        rest = np.delete(np.arange(len(table)), used)
+        left_out = fingerprints(table.take(rest), self.columns_read if len(rest) else ())
+        recipes = filter(None, (*self.response, *self.recipes, *self.offsets))
+        names = dict.fromkeys(name for recipe in recipes for name in recipe.columns)
+        outside = None if self.layout else OutsideColumns.of(table, names)
+        return replace(self, left_out=np.unique(left_out), outside=outside)
 
     def rows(
         self,
@@ -192,7 +197,10 @@ class TableEncoder:
         return values
 
     def _table(self, new: Any) -> Table:
-        return new_table(new, self.columns_read, self.layout)
+        table = new_table(new, self.columns_read, self.layout)
+        if self.outside:
+            self.outside.complete(table)
+        return table
 
     def _add_groups(self, table: Table, absorb: Any) -> None:
         vectors = named_vectors(absorb, "absorb")
@@ -222,7 +230,7 @@ class TableEncoder:
             return None
         return np.column_stack([np.asarray(r.read(table)) for r in self.response]).sum(axis=1)
 
-    def to_plain(self) -> dict[str, Any]:
+    def to_saved(self) -> dict[str, Any]:
         """What rebuilds this encoder: dicts, lists, text, numbers and numeric arrays only."""
         layout = self.layout
         return {
@@ -243,50 +251,52 @@ class TableEncoder:
             "interactions": [[list(cells.variables), cells.seen] for cells in self.interactions],
             "effects": [[list(cells.variables), cells.seen] for cells in self.effects],
             "left_out": self.left_out,
+            "outside": self.outside and to_saved(list(self.outside)),
             "source_levels": [[name, to_saved(v)] for name, v in self.source_levels.items()],
             "has_labelled_rows": self.has_labelled_rows,
         }
 
     def __reduce__(self) -> tuple[Callable[..., "TableEncoder"], tuple[dict[str, Any]]]:
-        return encoder_from_plain, (self.to_plain(),)
+        return restored_encoder, (self.to_saved(),)
 
     def __deepcopy__(self, memo: Any) -> "TableEncoder":
         # Nothing here changes, and a copy by way of __reduce__ would lose the user's functions.
         return self
 
 
-def encoder_from_plain(plain: dict[str, Any]) -> TableEncoder:
+def restored_encoder(saved: dict[str, Any]) -> TableEncoder:
     """Rebuild an encoder of this or an earlier format. Nothing is parsed, imported or evaluated."""
-    if plain["format"] > _FORMAT:
+    if saved["format"] > _FORMAT:
         raise DataError("This model was saved by a later version of bayesvs. Upgrade to open it.")
-    if plain["format"] == 1:
+    if saved["format"] == 1:
         added = ("groups", "offsets", "exposures", "interactions", "effects", "left_out")
-        plain = plain | {key: [] for key in (*added, "source_levels")}
-        plain |= {"response": [plain["response"]], "has_labelled_rows": True}
-    layout = plain["layout"]
+        saved = saved | {key: [] for key in (*added, "source_levels")}
+        saved |= {"response": [saved["response"]], "has_labelled_rows": True, "outside": None}
+    layout = saved["layout"]
 
     def recipes(key: str) -> list[Any]:
-        return [stored and _restored_recipe(stored) for stored in plain[key]]
+        return [stored and _restored_recipe(stored) for stored in saved[key]]
 
     return TableEncoder(
         response=recipes("response"),
         recipes=recipes("recipes"),
         blocks=[
             [Part(variable=v, width=w, contrast=c) for v, w, c in block]
-            for block in plain["blocks"]
+            for block in saved["blocks"]
         ],
         layout=layout
         and ArrayLayout(
             layout["names"], layout["ones"], layout["had_names"], dict(layout.get("terms", ()))
         ),
-        interactions=[Cells(tuple(variables), seen) for variables, seen in plain["interactions"]],
+        interactions=[Cells(tuple(variables), seen) for variables, seen in saved["interactions"]],
         groups=recipes("groups"),
-        effects=[Cells(tuple(variables), seen) for variables, seen in plain["effects"]],
+        effects=[Cells(tuple(variables), seen) for variables, seen in saved["effects"]],
         offsets=recipes("offsets"),
         exposures=recipes("exposures"),
-        left_out=np.asarray(plain["left_out"], np.uint64),
-        source_levels={name: from_saved(levels) for name, levels in plain["source_levels"]},
-        has_labelled_rows=plain["has_labelled_rows"],
+        left_out=np.asarray(saved["left_out"], np.uint64),
+        outside=saved["outside"] and OutsideColumns(*from_saved(saved["outside"])),
+        source_levels={name: from_saved(levels) for name, levels in saved["source_levels"]},
+        has_labelled_rows=saved["has_labelled_rows"],
     )
 
 

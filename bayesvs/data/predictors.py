@@ -8,18 +8,22 @@ import numpy as np
 
 from bayesvs.arguments import MAX_COLUMNS
 from bayesvs.data.coding import Block, code_terms, fill_columns, unknown_reference
-from bayesvs.data.columns import Factor, Level, Values, is_boolean, level_codes
+from bayesvs.data.columns import Factor, Level, Values, is_boolean, is_zero_or_one, level_codes
 from bayesvs.data.doubtful_factors import check_meant_as_factor, check_not_labelled_number
+from bayesvs.data.evaluation.learned import Learned
+from bayesvs.data.evaluation.scope import is_column
 from bayesvs.data.groups import Cells, Grouping
 from bayesvs.data.recipes import Recipe
-from bayesvs.data.rows import Rows, is_column
+from bayesvs.data.rows import Rows
 from bayesvs.data.specification import Specification, labels_key, variables_in
+from bayesvs.data.table import Table
 from bayesvs.data.variables import INTERCEPT
 from bayesvs.exceptions import DataError, quoted
 from bayesvs.formula.algebra import Product
-from bayesvs.formula.syntax import Node, as_typed
+from bayesvs.formula.syntax import Node, as_typed, parse
 
-_MANY_LEVELS = 100
+_KEEP_THE_TYPE = ("shift", "fillna", "ffill", "bfill", "copy", "values", "to_numpy")
+_LEVELS_WORTH_ABSORBING = 100
 # Fixed effects have a better way in, so they are turned back sooner than a candidate is.
 _MOST_GIB_IN_ALWAYS, _MOST_GIB_IN_A_CANDIDATE = 1, 4
 
@@ -54,9 +58,8 @@ class Predictors:
             v
             for v, node in enumerate(self._nodes)
             if specification.is_formula
-            and is_column(node, rows.table)
-            and not isinstance(rows.values[node.key], Factor)
-            and is_boolean(rows.table[node.value])
+            and _passes_booleans_on(node, rows.table, rows.learned[node.key])
+            and is_zero_or_one(rows.values[node.key])
         }
         in_always = {v for term in self._always for v in term}
         self.values = [self._settled(node, v in in_always) for v, node in enumerate(self._nodes)]
@@ -125,7 +128,8 @@ class Predictors:
         return self._code([*self._flat, *self._candidates])
 
     def _code(self, terms: list[tuple[int, ...]]) -> list[CodedTerm]:
-        coded = code_terms(terms, self.values, self._labels, self._booleans, self._absorbed)
+        lags = [self._rows.learned[node.key].distances.get(node.text) for node in self._nodes]
+        coded = code_terms(terms, self.values, self._labels, self._booleans, self._absorbed, lags)
         return [
             CodedTerm(
                 self._name(term),
@@ -141,7 +145,7 @@ class Predictors:
             return
         n_cells = self._n_cells(term)
         gib = 8 * n_cells * len(self._rows.index) / 2**30
-        if n_cells >= _MANY_LEVELS and (gib > most_gib or n_cells > most_cells):
+        if n_cells >= _LEVELS_WORTH_ABSORBING and (gib > most_gib or n_cells > most_cells):
             mend = f"As fixed effects they need no columns: pass absorb={self._name(term)!r}"
             if self._specification.family or term != self._discrete(term):
                 mend = "Merge rare levels; absorb= takes only plain factors in the linear model"
@@ -176,3 +180,25 @@ class Predictors:
             Recipe.from_fit(node, self._rows.table, values, self._rows.learned[node.key])
             for node, values in zip(self._nodes[: self._n_own], self.values, strict=False)
         ]
+
+
+def _passes_booleans_on(node: Node, table: Table, learned: Learned) -> bool:
+    """Whether a variable is a boolean column, perhaps moved or picked, as by ``lag(b)``.
+
+    Expressions hold such a column as numbers, so its values no longer tell.
+    """
+    node = node.ungrouped
+    name = node.value if is_column(node, table) else learned.adopted.get(node.text)
+    if isinstance(name, str):
+        return is_boolean(table[name])
+    if node.calls("ifelse", "np.where"):
+        sources = node.children[2:]
+    elif node.calls("I", "lag", "lead"):
+        sources = node.children[1:2]
+    else:
+        method = node.children[0] if node.kind == "call" else node
+        owner, _, attribute = method.text.rpartition(".")
+        if attribute not in _KEEP_THE_TYPE or not owner:
+            return node.text in ("TRUE", "True", "FALSE", "False")
+        sources = method.children or (parse(owner),)
+    return bool(sources) and all(_passes_booleans_on(each, table, learned) for each in sources)

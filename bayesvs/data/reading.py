@@ -5,8 +5,9 @@ fit never saw: thus the fitted frame can always be predicted. In any other row t
 """
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+import hashlib
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -114,6 +115,44 @@ class Reading:
             if rows.any():
                 complain(rows)
         return unusable
+
+
+class OutsideColumns(NamedTuple):
+    """The caller's vectors and matrices that a formula used, which the fitted frame lacks.
+
+    That frame is known again by the `digest` of its columns that the formula used, `inside`.
+    """
+
+    values: dict[str, Any]
+    inside: list[str]
+    digest: str
+
+    @classmethod
+    def of(cls, table: Table, names: Collection[str]) -> "OutsideColumns | None":
+        own = {*table.names, *table.index.names}
+        inside = [name for name in names if name in own]
+        if not 0 < len(inside) < len(names):
+            return None
+        values = {name: _storable(table[name]) for name in names if name not in own}
+        return cls(values, inside, _digest(table, inside))
+
+    def complete(self, table: Table) -> None:
+        """Add those that a table lacks, if it is the fitted one."""
+        absent = [name for name in self.values if name not in table]
+        has_inside = all(name in table for name in self.inside)
+        if absent and has_inside and _digest(table, self.inside) == self.digest:
+            for name in absent:
+                table.add(name, self.values[name], name)
+
+
+def _storable(column: Any) -> Any:
+    if (array := np.array(column)).dtype.kind in "fiub":
+        return array
+    return np.where(pd.isna(array), None, pd.DataFrame(column).astype(object).squeeze(axis=1))
+
+
+def _digest(table: Table, names: list[str]) -> str:
+    return hashlib.sha256(fingerprints(table, names).tobytes()).hexdigest()
 
 
 def fingerprints(table: Table, names: Iterable[str]) -> np.ndarray:

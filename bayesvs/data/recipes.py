@@ -10,6 +10,7 @@ import pandas as pd
 from bayesvs.data.columns import Factor, Level, Values, as_factor, as_values, require_numbers
 from bayesvs.data.evaluation.expression import evaluate
 from bayesvs.data.evaluation.learned import Learned
+from bayesvs.data.evaluation.scope import is_column
 from bayesvs.data.table import Table
 from bayesvs.exceptions import DataError, FormulaError
 from bayesvs.formula.syntax import Node, column_node, parse, unquote
@@ -40,7 +41,7 @@ class Recipe(NamedTuple):
     def from_fit(cls, node: Node, table: Table, values: Values, learned: Learned) -> "Recipe":
         levels = values.levels if isinstance(values, Factor) else None
         width = 1 if isinstance(values, Factor) else math.prod(values.shape[1:])
-        if node.kind in ("name", "column") and node.value in table:
+        if is_column(node, table):
             return cls(node.value, [node.value], None, levels, width)
         return cls(node.text, learned.columns, learned, levels, width)
 
@@ -51,6 +52,11 @@ class Recipe(NamedTuple):
     @property
     def spans_rows(self) -> bool:
         return self.learned is not None and self.learned.spans_rows
+
+    @property
+    def distances(self) -> list[int] | None:
+        """The ``k`` of each column, if the variable is several lags of one."""
+        return None if self.learned is None else self.learned.distances.get(self.text)
 
     def read(self, table: Table, required: np.ndarray | None = None) -> Values:
         """Numbers, or a factor with the new data's own levels.

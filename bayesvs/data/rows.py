@@ -17,6 +17,7 @@ from bayesvs.data.columns import (
 from bayesvs.data.doubtful_factors import check_not_measurements, check_spelling
 from bayesvs.data.evaluation.expression import evaluate
 from bayesvs.data.evaluation.learned import Learned
+from bayesvs.data.evaluation.scope import is_column
 from bayesvs.data.groups import Grouping, singletons
 from bayesvs.data.response import check_weights
 from bayesvs.data.specification import Specification, variables_in
@@ -24,10 +25,6 @@ from bayesvs.data.table import Table, select_rows
 from bayesvs.exceptions import DataError, DataWarning, quoted, warn
 from bayesvs.formula.algebra import Product, term_name
 from bayesvs.formula.syntax import Node
-
-
-def is_column(node: Node, table: Table) -> bool:
-    return node.kind in ("name", "column") and node.value in table
 
 
 class Rows:

@@ -4,21 +4,22 @@ A variable of the formula that cannot be recomputed row by row, such as ``lag(x)
 ``date.dt.year``, counts as one of the data's own. So ``x`` changes while ``lag(x)`` is held.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesvs.data.coding import Block, Part, block_width
-from bayesvs.data.columns import Factor, Level, Values, as_values
+from bayesvs.data.coding import Block, Part, block_width, nearest_rows
+from bayesvs.data.columns import Factor, Level, Values, as_values, is_zero_or_one
 from bayesvs.data.reading import Reading
 from bayesvs.data.recipes import Recipe
 from bayesvs.data.rows import Rows
 from bayesvs.data.table import Table, as_table
 from bayesvs.data.variables import Variables
 from bayesvs.exceptions import DataError
+from bayesvs.formula.syntax import Node, parse
 
 
 class Source(NamedTuple):
@@ -106,7 +107,8 @@ class Sources:
     def __init__(self, variables: Variables) -> None:
         self._variables, self._encoder = variables, variables.encoder
         recipes = self._encoder.recipes
-        self._alone = {recipes[v].label: v for v in _main_effects(self._encoder.blocks)}
+        self._places = _main_effects(self._encoder.blocks)
+        self._alone = {recipes[v].label: v for v in self._places}
         known = {*self._alone, *variables.source_values}
         matrices = {recipe.label for recipe in recipes if recipe.width > 1}
         # What cannot be computed from known columns is read from the frame, like a column.
@@ -116,6 +118,7 @@ class Sources:
             else recipe._replace(text=recipe.label, columns=[recipe.label], learned=None)
             for recipe in recipes
         ]
+        self._distances = {recipe.label: recipe.distances for recipe in recipes}
         self._readers: dict[str, list[int]] = {}
         for v, recipe in enumerate(self._recipes):
             for name in known.intersection(recipe.columns) and recipe.columns:
@@ -153,7 +156,7 @@ class Sources:
             for label in self._column_names(name, own.width if own.learned is None else 1):
                 kind, levels = self._kind(self.frame[label], readers)
                 has_steps = kind == "number" and any(self._recipes[v].levels for v in readers)
-                obstacle = self._obstacle(name)
+                obstacle = self._obstacle(name, blocks)
                 described[label] = Source(label, kind, levels, columns, names, has_steps, obstacle)
         return described
 
@@ -192,7 +195,8 @@ class Sources:
         if width == 1:
             return [name]
         layout = self._encoder.layout
-        return (layout and layout.terms.get(name)) or [f"{name}[{i}]" for i in range(width)]
+        numbers = self._distances.get(name) or range(width)
+        return (layout and layout.terms.get(name)) or [f"{name}[{i}]" for i in numbers]
 
     def _values(self, name: str) -> Values:
         if name not in self._alone:
@@ -206,12 +210,8 @@ class Sources:
             base = np.setdiff1d(np.arange(len(own)), contrast).sum()
             codes = base + (columns @ (contrast - base).astype(float)).astype(np.intp)
         else:
-            codes = (columns @ contrast.T - (contrast**2).sum(axis=1) / 2).argmax(axis=1)
+            codes = nearest_rows(columns, contrast)
         return Factor(codes, own, "declared")
-
-    @cached_property
-    def _places(self) -> dict[int, tuple[int, Part]]:
-        return _main_effects(self._encoder.blocks)
 
     def _kind(
         self, column: pd.Series, readers: list[int]
@@ -225,8 +225,7 @@ class Sources:
                 return "factor", self._base_first(v, levels)
         if is_factor:
             return "factor", column.cat.categories.tolist()
-        values = column.to_numpy()
-        return ("binary", [0, 1]) if ((values == 0) | (values == 1)).all() else ("number", [])
+        return ("binary", [0, 1]) if is_zero_or_one(column.to_numpy()) else ("number", [])
 
     def _base_first(self, v: int, levels: list[Level]) -> list[Level]:
         contrast = self._places[v][1].contrast if v in self._places else None
@@ -243,11 +242,16 @@ class Sources:
             if own is not fitted and (fitted.learned or fitted.label not in self._readers)
         ]
 
-    def _obstacle(self, name: str) -> str | None:
+    def _obstacle(self, name: str, blocks: list[int]) -> str | None:
         is_held = any(recipe.label == name for recipe in self._held)
+        recipes = self._encoder.recipes
+        partners = {recipes[p.variable].label for b in blocks for p in self._encoder.blocks[b]}
+        lost = partners - self._readers.keys()
         for other in self._held:
             if other.label == name:
-                is_tied = other.width > 1
+                is_tied = other.width > 1 and not other.distances
+            elif other.label in lost or (other.spans_rows and name in _operands(parse(other.text))):
+                is_tied = True
             elif is_held:
                 is_tied = name in other.label or (other.learned is not None and other.label in name)
             else:
@@ -255,7 +259,16 @@ class Sources:
             if is_tied:
                 return (
                     f"{other.label!r} cannot be computed again row by row from what the fit kept, "
-                    f"so {name!r} cannot be varied. Make columns of any lags or dates in it, and "
-                    "fit again."
+                    f"so {name!r} cannot be varied. Fit again, with any lags or dates in it made "
+                    "columns; a file from version 0.1.0 lacks the values that this needs."
                 )
         return None
+
+
+def _operands(node: Node) -> Iterator[str]:
+    """The columns that arithmetic takes from the row itself: x, not z, in ``I(x * lag(z))``."""
+    if node.kind in ("name", "column"):
+        yield node.value
+    elif node.kind in ("group", "unary", "binary", "sum") or node.calls("I", "log", "ifelse"):
+        for child in node.children[node.kind == "call" :]:
+            yield from _operands(child)

@@ -135,7 +135,7 @@ def _is_folded(term: list[_Column]) -> bool:
     return len(term) > _MOST_COLUMNS.get(term[0].role, math.inf)
 
 
-def _plain(value: float, decimals: int = 3) -> str:
+def _rounded(value: float, decimals: int = 3) -> str:
     """For a figure that is as good as 0 when it is tiny, and may then be rounding error."""
     return fixed(round(value, decimals) + 0.0, decimals)
 
@@ -155,7 +155,7 @@ def _coefficient_table(terms: list[list[_Column]], alpha: float) -> TextTable:
     width = max(cells.NUMBER_WIDTH, (_MOST_WIDTH - longest - 29) // 3 - 1)
 
     def estimates(c: _Column) -> list[str]:
-        return [*_estimates(c.mean, c.sd, c.ci_lower, c.ci_upper, width), _plain(c.sign_prob)]
+        return [*_estimates(c.mean, c.sd, c.ci_lower, c.ci_upper, width), _rounded(c.sign_prob)]
 
     rows = []
     for term in terms:
@@ -195,7 +195,7 @@ def _selected_table(selected: pd.DataFrame, rsquared_label: str) -> TextTable:
     rows += [
         ["No. terms:", *(f"{size:.0f}" for size in selected["size"].tolist())],
         ["Posterior prob.:", *map(cells.model_probability, selected["prob"].tolist())],
-        [f"{rsquared_label}:", *map(_plain, selected["rsquared"].tolist())],
+        [f"{rsquared_label}:", *map(_rounded, selected["rsquared"].tolist())],
     ]
     for name, label in ("deviance", "Deviance:"), ("aic", "AIC:"), ("bic", "BIC:"):
         if name in selected:
@@ -218,7 +218,7 @@ def _top_table(top: pd.DataFrame) -> TextTable:
         shared = []
     for rank, (_, terms, size, prob, log_bayes_factor, rsquared) in enumerate(models, 1):
         own = name_list([t for t in terms if t not in shared], "(no more)" if shared else "(none)")
-        numbers = [cells.model_probability(prob), _plain(log_bayes_factor, 2), _plain(rsquared)]
+        numbers = [cells.model_probability(prob), _rounded(log_bayes_factor, 2), _rounded(rsquared)]
         rows.append([str(rank), own, f"{size:.0f}", *numbers])
     header = ["", words(heading), "size", "prob", "log BF", "R-sq."]
     return TextTable(header, rows, "llrrrr", stretching=(1,))

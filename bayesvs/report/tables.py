@@ -9,6 +9,7 @@ import html
 import io
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import zip_longest
+from typing import Any
 
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
@@ -26,6 +27,7 @@ class TextTable(SimpleTable):
 
     `aligns` has an "l", "c" or "r" for each column, and spare room goes to the `stretching` ones.
     The last cell of a short row spans the rest. A rule is drawn above the `rows` in `rules`.
+    Given any of statsmodels' formatting keywords, a method leaves the layout to statsmodels.
     """
 
     def __init__(
@@ -75,7 +77,17 @@ class TextTable(SimpleTable):
     def _unwrapped_width(self) -> int:
         return int(sum(self._widest(display_width, self.gaps))) + len(self.gaps) - 1
 
-    def as_text(self) -> str:
+    def _simple(self, escape: Callable[[str], str]) -> SimpleTable:
+        grid = [list(map(escape, row)) for row in self._full_rows()]
+        header = grid.pop(0) if self.has_header else None
+        return SimpleTable(grid, header, title=escape(self.title), ltx_fmt={"replacements": {}})
+
+    def _full_rows(self) -> list[list[str]]:
+        return [row + [""] * (len(self.aligns) - len(row)) for row in self._grid()]
+
+    def as_text(self, **formatting: Any) -> str:
+        if formatting:
+            return self._simple(str).as_text(**formatting)
         total, least = self.width, self._widest(least_width, self.gaps)
         numeric = [align != "l" for align in self.aligns]
         widths = _grown(
@@ -100,11 +112,14 @@ class TextTable(SimpleTable):
                 lines.append("".join(_padded("".join(c[0][k : k + 1]), *c[1:]) for c in cells))
         return "\n".join(map(str.rstrip, [*lines, "=" * total]))
 
-    def as_csv(self) -> str:
-        rows = [row + [""] * (len(self.aligns) - len(row)) for row in self._grid()]
-        return csv_lines([[self.title]] * bool(self.title) + rows)
+    def as_csv(self, **formatting: Any) -> str:
+        if formatting:
+            return self._simple(lambda cell: cell and csv_lines([[cell]])).as_csv(**formatting)
+        return csv_lines([[self.title]] * bool(self.title) + self._full_rows())
 
-    def as_html(self) -> str:
+    def as_html(self, **formatting: Any) -> str:
+        if formatting:
+            return self._simple(html.escape).as_html(**formatting)
         lines = [f"<caption>{html.escape(self.title)}</caption>"] * bool(self.title)
         for i, row in enumerate(self._grid()):
             cells = []
@@ -154,7 +169,9 @@ class TextTable(SimpleTable):
             for page in pages
         ]
 
-    def as_latex_tabular(self, center: bool = True) -> str:
+    def as_latex_tabular(self, center: bool = True, **formatting: Any) -> str:
+        if formatting:
+            return self._simple(latex.escape).as_latex_tabular(center, **formatting)
         parts = [rf"\textbf{{{latex.escape(self.title)}}}\\*[3pt]"] * bool(self.title)
         parts.append("\n\\par\n".join(self.tabulars()))
         if center:

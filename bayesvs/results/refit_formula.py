@@ -14,6 +14,8 @@ import pandas as pd
 import patsy
 from statsmodels.base.data import PandasData
 
+from bayesvs.data.coding import nearest_rows
+from bayesvs.data.columns import Level
 from bayesvs.data.sources import Sources
 from bayesvs.data.variables import INTERCEPT, CodedRows
 from bayesvs.design.design import Design
@@ -56,6 +58,17 @@ class ModelColumns:
             return frozenset([term])
         own, encoder = self._sources[self.slices[term]], self.design.variables.encoder
         return frozenset().union(*map(encoder.variables_of, own))
+
+    def contrast_of(self, term: str) -> tuple[list[Level], np.ndarray] | None:
+        """The levels of a term that is one factor, and the row of its columns for each."""
+        if self._sources is None:
+            return None
+        own, encoder = self._sources[self.slices[term]], self.design.variables.encoder
+        (variable, width, contrast), *others = encoder.blocks[encoder.block_of_column[own[0]]]
+        levels = encoder.recipes[variable].levels
+        if others or levels is None or contrast is None or width != len(own):
+            return None
+        return levels, np.eye(len(levels))[:, contrast] if contrast.ndim == 1 else contrast
 
     def of(self, rows: CodedRows) -> np.ndarray:
         if self._sources is not None:
@@ -160,10 +173,14 @@ class _FormulaData(PandasData):
             codings[patsy.INTERCEPT] = [patsy.SubtermInfo([], {}, 1)]
         variables = {name: columns.variables_of(name) for name in factors}
         for name, factor in factors.items():
-            width = len(columns.names[columns.slices[name]])
-            infos[factor] = patsy.FactorInfo(factor, "numerical", {}, num_columns=width)
+            own, contrasts = columns.names[columns.slices[name]], {}
+            if coded := columns.contrast_of(name):
+                infos[factor] = patsy.FactorInfo(factor, "categorical", {}, categories=coded[0])
+                contrasts[factor] = patsy.ContrastMatrix(coded[1], own)
+            else:
+                infos[factor] = patsy.FactorInfo(factor, "numerical", {}, num_columns=len(own))
             inside = [factors[other] for other in factors if variables[other] < variables[name]]
-            codings[_Term([factor, *inside])] = [patsy.SubtermInfo([factor], {}, width)]
+            codings[_Term([factor, *inside])] = [patsy.SubtermInfo([factor], contrasts, len(own))]
         return patsy.DesignInfo(columns.names, infos, codings)
 
     model_spec = design_info  # its name from statsmodels 0.15
@@ -192,4 +209,8 @@ class _Factor:
         if variables.absorbed or (variables.offset is not None and variables.family is None):
             raise DataError("Only the refit itself can add absorbed effects or a linear offset.")
         rows = self.columns.encode(data, with_offset=False)
-        return self.columns.of(rows)[:, self.columns.slices[self.term]]
+        values = self.columns.of(rows)[:, self.columns.slices[self.term]]
+        if (coded := self.columns.contrast_of(self.term)) is None:
+            return values
+        codes = np.where(np.isnan(values[:, 0]), -1, nearest_rows(values, coded[1]))
+        return np.array([*coded[0], None], object)[codes]

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reading import read_arrays, read_formula
 
 from bayesvs import FormulaError
-from bayesvs.data.encoder import encoder_from_plain
+from bayesvs.data.encoder import restored_encoder
 
 
 def read(formula, data, **options):
@@ -31,8 +31,8 @@ def through_json(encoder):
     def read_array(entry):
         return np.array(entry["array"], entry["dtype"]) if "array" in entry else entry
 
-    text = json.dumps(encoder.to_plain(), default=write_array, allow_nan=False)
-    return encoder_from_plain(json.loads(text, object_hook=read_array))
+    text = json.dumps(encoder.to_saved(), default=write_array, allow_nan=False)
+    return restored_encoder(json.loads(text, object_hook=read_array))
 
 
 def test_columns_match_by_name_and_gaps_keep_their_place(data):
@@ -120,8 +120,8 @@ def test_the_users_function_is_all_that_saving_loses(data):
 
 
 def test_loading_evaluates_nothing(data):
-    plain = read("y ~ log(x)", data).encoder.to_plain()
+    plain = read("y ~ log(x)", data).encoder.to_saved()
     plain["recipes"][0]["source"] = "not a formula ("
-    encoder = encoder_from_plain(plain)
+    encoder = restored_encoder(plain)
     with pytest.raises(FormulaError, match="Cannot read"):
         encoder.rows(data)

@@ -235,3 +235,30 @@ def test_match_term_suggests_and_never_guesses():
         match_term("I(x^3)", TERMS)
     with pytest.raises(FormulaError, match="could be any of"):
         match_term("a  b", ["a b", "ab"])
+
+
+@pytest.mark.parametrize(
+    "variable",
+    [
+        "frame.t",
+        "frame['t']",
+        "I(t)",
+        "t.values",
+        "t.shift(1)",
+        "np.where(s, t, False)",
+        "I(t * 1)",
+    ],
+)
+def test_a_boolean_that_is_passed_on_is_coded_as_patsy_does(data, variable):
+    frame = data.assign(t=data.a > 0, s=data.b > 0)
+    scope = patsy.EvalEnvironment([{"frame": frame, "np": np}])
+    variables = read_formula(f"y ~ {variable}:x", frame, eval_env=scope)
+    expected = patsy.dmatrix(f"{variable}:x", frame, eval_env=scope)
+    np.testing.assert_allclose(variables.exog, expected)
+    assert len(read_formula(f"y ~ {variable}", frame, eval_env=scope).column_names) == 2
+
+
+def test_a_lagged_boolean_is_coded_like_its_column(data):
+    data = data.assign(t=data.a > 0)
+    column = read_formula("y ~ before:x", data.assign(before=data.t.astype("boolean").shift()))
+    np.testing.assert_array_equal(read_formula("y ~ lag(t):x", data).exog, column.exog)

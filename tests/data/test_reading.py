@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import patsy
 import pytest
 
 from bayesvs import DataError
@@ -67,3 +68,17 @@ def test_some_columns_need_only_their_own_variables(data):
     variables = read_formula("y ~ a + g + log(x)", data)
     exog = variables.encoder.rows(data[["x"]].assign(g="new"), columns=[0, 4]).exog
     np.testing.assert_array_equal(exog, variables.exog * [1, 0, 0, 0, 1])
+
+
+def test_the_fitted_frame_is_predicted_with_the_callers_own_vectors(data):
+    data.loc[2, "y"] = np.nan
+    names = {"M": data[["a", "b"]].to_numpy(), "label": data.g.mask(data.index == 5)}
+    variables = read_formula("y ~ x + M + label", data, eval_env=patsy.EvalEnvironment([names]))
+    names["M"] = None
+    for encoder in variables.encoder, pickle.loads(pickle.dumps(variables.encoder)):
+        exog = encoder.rows(data).exog
+        np.testing.assert_array_equal(exog[variables.rows], variables.exog)
+        assert np.isnan(exog[:, 0]).nonzero()[0].tolist() == [5]
+        for other in data[::-1], data.assign(x=data.x + 1), data[:5]:
+            with pytest.raises(DataError, match="no column 'M'"):
+                encoder.rows(other)

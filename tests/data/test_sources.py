@@ -1,3 +1,4 @@
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -81,3 +82,25 @@ def test_a_format_1_file_gives_what_its_columns_hold():
     sources = Sources(variables)
     assert {"t", "np.sqrt(w)", "C(g, Sum)"} < set(sources.described)
     np.testing.assert_allclose(sources.encode(sources.frame), variables.exog)
+
+
+@pytest.mark.parametrize("function", ["lag", "lead", "diff"])
+def test_each_of_several_lags_is_a_variable_named_by_its_distance(data, function):
+    term = f"{function}(a, c(1, 3))"
+    results = bayesvs.BayesVarSel.from_formula(f"y ~ {term} + x", data).fit()
+    assert list(results.params.index) == ["Intercept", f"{term}[1]", f"{term}[3]", "x"]
+    alone = read_formula(f"y ~ {function}(a, 3)", data).exog[:, 1]
+    np.testing.assert_array_equal(results.model.design.variables.exog[:, 2], alone)
+    margins = results.get_margeff().summary_frame()["mean"]
+    pd.testing.assert_series_equal(margins, results.params[1:], check_names=False)
+
+
+def test_a_variable_in_arithmetic_with_a_lag_is_not_varied_without_it(data):
+    described = Sources(read_formula("y ~ x + a + I(x * lag(a))", data)).described
+    assert "I(x * lag(a))" in described["x"].obstacle
+    assert described["a"].obstacle is None
+
+
+def test_a_variable_whose_partner_a_format_1_file_lacks_is_not_varied(data):
+    variables = dataclasses.replace(read_formula("y ~ g / x", data), source_values={})
+    assert "0.1.0" in Sources(variables).described["g"].obstacle

@@ -253,3 +253,11 @@ def test_summaries_leave_heavy_modules_unloaded():
     heavy = {"matplotlib", "scipy.stats", "statsmodels.api"}
     code = f"import sys, bayesvs.report.summary; sys.exit(bool({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_table_takes_the_formatting_keywords_of_statsmodels():
+    table = table_summary("T", {}, [pd.DataFrame({"p": [0.5]}, ["=<a_b>"])]).tables[0]
+    assert "=<a_b>|0.500" in table.as_text(colsep="|")
+    assert "'=<a_b>;0.500" in table.as_csv(colsep=";")
+    assert "&lt;a_b&gt;" in table.as_html(data_aligns="l")
+    assert r"a\_b" in table.as_latex_tabular(data_aligns="l")

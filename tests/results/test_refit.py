@@ -204,3 +204,12 @@ def test_without_an_intercept_rsquared_is_that_of_the_refit(terms):
     chosen = submodel("y ~ 0 + g + a", terms)
     assert_allclose(chosen.rsquared, smf.ols(f"y ~ 0 + {terms}", DATA).fit().rsquared)
     assert_allclose(chosen.rsquared, chosen.refit().rsquared)
+
+
+@pytest.mark.parametrize("factor", ["g", "C(g, Sum)"])
+def test_it_compares_the_levels_of_a_factor(factor):
+    refit = submodel(f"y ~ {factor} + a", f"{factor} + a").refit()
+    ols = smf.ols(f"y ~ {factor} + a", DATA).fit()
+    assert_frame_equal(*(fit.t_test_pairwise(factor).result_frame for fit in (refit, ols)))
+    new = NEW.assign(g=[None, *NEW.g[1:]])
+    assert_allclose(refit.model.fit().predict(new), ols.predict(new))

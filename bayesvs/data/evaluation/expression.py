@@ -15,9 +15,8 @@ from bayesvs.data.columns import Factor, Values, as_factor, as_numbers, as_value
 from bayesvs.data.evaluation import operators
 from bayesvs.data.evaluation.learned import Learned
 from bayesvs.data.evaluation.reader import column_values
-from bayesvs.data.evaluation.values import (
-    NotNumericError,
-)
+from bayesvs.data.evaluation.scope import is_column
+from bayesvs.data.evaluation.values import NotNumericError
 from bayesvs.data.evaluation.walk import Walk
 from bayesvs.data.table import Table
 from bayesvs.exceptions import DataError, DataWarning, FormulaError, warn
@@ -37,7 +36,7 @@ def evaluate(
     caller's vectors to the table. Without, it only reads `learned`.
     """
     in_use = np.ones(len(table), bool) if in_use is None else in_use
-    if node.kind in ("name", "column") and node.value in table:
+    if is_column(node, table):
         learned.columns = [node.value]
         return column_values(table[node.value], node.value, in_use)
     walk = Walk(node, table, learned, scope, in_use)

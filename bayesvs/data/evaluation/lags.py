@@ -24,12 +24,27 @@ _SHORTEST_MONTH = np.timedelta64(25, "D")  # between the last trading days of tw
 
 def lag(context: Context, x: Any, k: Any = 1, by: Any = None, time: Any = None) -> Any:
     """The value `k` periods earlier in the same unit; with several `k`, a column for each."""
+    return _shifted(context, x, k, by, time, direction=1)
+
+
+def lead(context: Context, x: Any, k: Any = 1, by: Any = None, time: Any = None) -> Any:
+    return _shifted(context, x, k, by, time, direction=-1)
+
+
+def diff(context: Context, x: Any, k: Any = 1, by: Any = None, time: Any = None) -> Any:
+    """The change over `k` periods."""
+    if not isinstance(x, ROWS):
+        return np.diff(x).squeeze()[()]
+    return operators.apply("-", x, lag(context, x, k, by, time))
+
+
+def _shifted(context: Context, x: Any, k: Any, by: Any, time: Any, direction: int) -> Any:
     if not isinstance(x, ROWS):
         raise TypeError("its first argument must be a column")
     if isinstance(k, (*ROWS, str)) or not np.size(k) or (numeric(k) % 1 != 0).any():
         raise ValueError("k is a whole number of periods, as in lag(x, 1, by=firm, time=year)")
     context.learned.has_lags = True
-    distances = [int(distance) for distance in np.ravel(k)]
+    distances = [direction * int(distance) for distance in np.ravel(k)]
     units = [_key(context, key) for key in (by if isinstance(by, list | tuple) else [by])]
     sources = _earlier_rows(context, distances, [] if by is None else units, _key(context, time))
     if not context.is_fit and len(x) and all((rows < 0).all() for rows in sources):
@@ -41,18 +56,9 @@ def lag(context: Context, x: Any, k: Any = 1, by: Any = None, time: Any = None) 
     lagged = [_take(x, rows) for rows in sources]
     if len(lagged) == 1:
         return lagged[0]
+    if isinstance(x, pd.Series):
+        context.learned.distances[context.text] = [direction * each for each in distances]
     return pd.DataFrame(np.column_stack([numeric(column) for column in lagged]))
-
-
-def lead(context: Context, x: Any, k: Any = 1, by: Any = None, time: Any = None) -> Any:
-    return lag(context, x, k if isinstance(k, (*ROWS, str)) else -numeric(k), by, time)
-
-
-def diff(context: Context, x: Any, k: Any = 1, by: Any = None, time: Any = None) -> Any:
-    """The change over `k` periods."""
-    if not isinstance(x, ROWS):
-        return np.diff(x).squeeze()[()]
-    return operators.apply("-", x, lag(context, x, k, by, time))
 
 
 def check_lags_have_units(nodes: Iterable[Node]) -> None:

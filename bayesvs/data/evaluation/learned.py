@@ -16,6 +16,7 @@ _SAVED_NAMES = {
     "is_recomputed": "spans_rows",
     "has_lags": "has_lags",
     "adopted": "adopted",
+    "distances": "distances",
     "language": "language",
 }
 
@@ -36,6 +37,8 @@ class Learned:
         The levels of categorical columns, and whether they are ordered.
     adopted : dict
         The column, or list of columns, that stands for each of the caller's vectors and frames.
+    distances : dict
+        The ``k`` of each column of a call such as ``lag(x, 1:3)``.
     is_recomputed : bool
         Whether it looks at other rows in a way that cannot be remembered, as ``rank(x)`` does.
     has_lags : bool
@@ -53,6 +56,7 @@ class Learned:
     states: dict[str, Any] = field(default_factory=dict)
     categories: dict[str, Any] = field(default_factory=dict)
     adopted: dict[str, Any] = field(default_factory=dict)
+    distances: dict[str, list[int]] = field(default_factory=dict)
     is_recomputed: bool = False
     has_lags: bool = False
     language: int = LANGUAGE
@@ -69,5 +73,5 @@ class Learned:
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> "Learned":
-        saved = {"has_lags": False, "adopted": {"dict": []}, "language": 1, **saved}
-        return cls(**{ours: from_saved(saved[name]) for ours, name in _SAVED_NAMES.items()})
+        held = {ours: saved[name] for ours, name in _SAVED_NAMES.items() if name in saved}
+        return cls(**{ours: from_saved(value) for ours, value in ({"language": 1} | held).items()})

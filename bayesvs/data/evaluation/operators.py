@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.arguments import MAX_COLUMNS
-from bayesvs.data.columns import Factor
+from bayesvs.data.columns import Factor, is_zero_or_one
 from bayesvs.data.evaluation.values import (
     ROWS,
     NotNumericError,
@@ -72,23 +72,18 @@ def check_one_meaning(symbol: str, *operands: Any) -> None:
             "'-' before a condition gives -1 and 0 in R, and is 'not' in patsy. Write "
             "-1*(a > 0) for the numbers, or !(a > 0)"
         )
-    if symbol == "^" and len(columns) == 2 and all(map(_is_zero_or_one, columns)):
+    if symbol == "^" and len(columns) == 2 and all(is_zero_or_one(numeric(c)) for c in columns):
         raise AmbiguousError(
             "'^' between two conditions is a power in R, and 'exclusive or' in patsy. Write "
             "(a > 0) != (b > 0) for the latter, or pow(a > 0, b > 0)"
         )
     if symbol in ("&", "|", "~") and any(
-        not _is_zero_or_one(column) and not (numeric(column) % 1 > 0).any() for column in columns
+        not is_zero_or_one(each) and not (each % 1 > 0).any() for each in map(numeric, columns)
     ):
         raise AmbiguousError(
             f"{symbol!r} on whole numbers asks whether they are zero in R, and works on their bits "
             "in patsy. Write a condition such as (k != 0), or k % 2 for the last bit"
         )
-
-
-def _is_zero_or_one(column: pd.Series) -> bool:
-    numbers = numeric(column)
-    return bool(((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all())
 
 
 def joins_lists(symbol: str, left: Any, right: Any) -> bool:

@@ -15,7 +15,11 @@ from bayesvs.formula.syntax import Node, as_typed
 
 _STATA = re.compile(r"(?:(?P<operator>[LFDSlfds])(?P<k>\d*)|(?P<kind>c|i|ib\d+))\.(?P<column>.+)")
 _STATA_OPERATORS = {"l": "lag", "f": "lead", "d": "diff", "s": "diff"}
+# Some of these are a letter or two from an unrelated function of ours.
+_ONLY_IN_R = """addNA dnorm factorial findInterval gamma head model.matrix rep replace rev rnorm
+runif seq_along signif sort tail"""
 _FROM_ELSEWHERE = {
+    **dict.fromkeys(_ONLY_IN_R.split(), "R has it; here, compute that part as a column."),
     "ln": "The natural logarithm is log().",
     **dict.fromkeys(("L", "l", "Lag", "shift", "stats::lag"), "Write lag(x, k, by=, time=)."),
     **dict.fromkeys(("D", "d", "Diff1", "delta"), "Write diff(x, k, by=, time=)."),
@@ -26,6 +30,10 @@ _FROM_ELSEWHERE = {
     "Surv": "Survival models are not supported.",
     **{f"contr.{name}": f"Name it alone, as in C(g, contr.{name})." for name in R_CONTRASTS},
 }
+
+
+def is_column(node: Node, table: Table) -> bool:
+    return node.kind in ("name", "column") and node.value in table
 
 
 def split_column(name: str, table: Table, is_called: bool = False) -> tuple[str, str] | None:

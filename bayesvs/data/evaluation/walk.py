@@ -87,9 +87,10 @@ class Walk:
                     f"{self.table.describe_absence(root.value)} Of your own variables, only a "
                     "vector or a matrix with a value for each row can be a term."
                 )
+            hint = " A matrix's first column is M[:, 0], or R's M[, 1]." * (root.kind == "index")
             raise FormulaError(
                 f"{root.label!r} does not give one value for each row. Build it from the data's "
-                "columns, or leave it out."
+                f"columns, or leave it out.{hint}"
             )
         if self.is_fit:
             self.learned.columns = list(dict.fromkeys(self.reader.names))

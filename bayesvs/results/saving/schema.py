@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesvs.data.encoder import encoder_from_plain
+from bayesvs.data.encoder import restored_encoder
 from bayesvs.data.variables import Grouping, Term, Variables
 from bayesvs.design.errors import Errors
 from bayesvs.families import Family
@@ -65,7 +65,7 @@ VARIABLES = record(
     flat_terms=_TERMS,
     terms=_TERMS,
     index=Codec(stored_index, restored_index),
-    encoder=Codec(lambda encoder: encoder.to_plain(), encoder_from_plain),
+    encoder=Codec(lambda encoder: encoder.to_saved(), restored_encoder),
     family=record(Family, "name", "dispersion", "alpha"),
     absorbed=_GROUPINGS,
     always_factors=_GROUPINGS,

@@ -26,6 +26,7 @@ def test_the_schema():
         "categories": {"dict": []},
         "spans_rows": False,
         "has_lags": False,
+        "distances": {"dict": []},
         "adopted": {"dict": []},
         "language": 2,
     }

@@ -148,7 +148,7 @@ def test_another_frames_column_is_matched_by_label_and_kept_apart(data):
     variables = read("df['y'] ~ x + other.x + log(df.x)", data[10:], scope)
     assert_allclose(variables.exog[:, 1:], np.c_[data.x, 2 * data.x, np.log(data.x)][10:])
     with pytest.raises(DataError, match=r"no column 'other\.x'"):
-        read("y ~ x + other.x", data, scope).encoder.rows(data)
+        read("y ~ x + other.x", data, scope).encoder.rows(data[1:])
     assert [term.name for term in read("df.y ~ .", data, scope).terms] == list("abxkgh")
 
 
