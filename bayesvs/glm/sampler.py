@@ -7,6 +7,8 @@ weights, less the error that the same pool makes on the surrogate, where the ans
 known. Then a flip on the true weights alone reaches whatever the surrogate rules out.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -21,6 +23,7 @@ from bayesvs.search.workers import Workers
 
 _POOL = 64
 _FLIPS = 8
+_TRIAL, _FLATTER = 2**12, 0.6
 _PILOT_DRAWS, _PILOT_THINNING = 40, 4
 # In multiplications, what it costs to weigh a model apart from its fit.
 _OVERHEAD = 1e5
@@ -36,7 +39,16 @@ def sample_models(target: Target, stopping: Stopping) -> Posterior:
 
     surrogate, peaks = calibrated_surrogate(target, draw)
     sampler = PoolSampler(target, surrogate, peaks, rng)
-    draws = run_chains(sampler, stopping, target.workers)
+    trial = replace(stopping, max_sweeps=min(stopping.max_sweeps or _TRIAL, _TRIAL))
+    draws = run_chains(sampler, trial, target.workers)
+    if not draws.run.converged and trial != stopping:
+        # Chains stick where the surrogate underrates models, which a flatter one mends. But with
+        # many terms that wastes fits, so it has to show that it does about as well.
+        if (error := draws.run.mcse.max()) > 2 * stopping.mcse:
+            flatter = PoolSampler(target, surrogate.tempered(_FLATTER), peaks, rng)
+            if run_chains(flatter, trial, target.workers).run.mcse.max() < 1.3 * error:
+                sampler = flatter
+        draws = run_chains(sampler, stopping, target.workers)
     return sampled_posterior(draws, target.space.n_terms, target.ranked, sampler.peaks)
 
 
@@ -97,7 +109,7 @@ class PoolSampler:
             draw_weights.append(log_weights[chains, picks[:, 1:]])
             models = self._flipped(pools[chains[:, 0], picks[:, 0]], rngs)
         kept, weights = (np.hstack(parts)[:, every - 1 :: every] for parts in (draws, draw_weights))
-        work = 1.5 * sweeps * self.fit_work
+        work = sweeps * (1.5 * self.fit_work + 4 * _OVERHEAD)
         return [
             Segment(*own[:3], own[3][:, None], work)
             for own in zip(models, sums, kept, weights, strict=True)

@@ -1,7 +1,8 @@
 """How far are screening and sampling from fitting every model, on awkward problems?
 
-Each problem has 12 terms, one of them a factor, on 60 to 600 rows. Its columns are skewed and
+Each problem has 14 terms, one of them a factor, on 60 to 600 rows. Its columns are skewed and
 correlated, or rare dummies; effects may be strong and events rare, so that many are separated.
+Every third problem is sampled too.
 """
 
 import argparse
@@ -37,11 +38,12 @@ def awkward(seed, width=11):
 
 def errors(seed, width):
     """By engine: the largest error in an inclusion probability, and the largest one reported."""
-    model, prior, found = awkward(seed, width), PRIORS[seed % 5], {}
+    prior, found = PRIORS[seed % 5], {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DataWarning)
+        model = awkward(seed, width)
         exact = model.fit(prior, method="enumerate", n_jobs=1).inclusion_probs
-        for method in "auto", "mcmc":
+        for method in ["auto"] if seed % 3 else ["auto", "mcmc"]:
             results = model.fit(prior, method=method, rng=seed, n_jobs=1)
             found[results.method, "true"] = (results.inclusion_probs - exact).abs().max()
             found[results.method, "reported"] = results.inclusion_mcse.max()
@@ -50,7 +52,7 @@ def errors(seed, width):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=300)
+    parser.add_argument("--replications", type=int, default=200)
     found, separated = zip(
         *(errors(seed, 13) for seed in range(parser.parse_args().replications)), strict=True
     )
