@@ -232,7 +232,6 @@ class TableEncoder:
 
     def to_saved(self) -> dict[str, Any]:
         """What rebuilds this encoder: dicts, lists, text, numbers and numeric arrays only."""
-        layout = self.layout
         return {
             "format": _FORMAT,
             "response": _stored_recipes(self.response),
@@ -241,13 +240,7 @@ class TableEncoder:
             "offsets": _stored_recipes(self.offsets),
             "exposures": _stored_recipes(self.exposures),
             "blocks": [[[p.variable, p.width, p.contrast] for p in block] for block in self.blocks],
-            "layout": layout
-            and {
-                "names": layout.names,
-                "ones": layout.ones,
-                "had_names": layout.had_names,
-                "terms": [list(pair) for pair in layout.terms.items()],
-            },
+            "layout": self.layout and self.layout.to_saved(),
             "interactions": [[list(cells.variables), cells.seen] for cells in self.interactions],
             "effects": [[list(cells.variables), cells.seen] for cells in self.effects],
             "left_out": self.left_out,
@@ -272,7 +265,6 @@ def restored_encoder(saved: dict[str, Any]) -> TableEncoder:
         added = ("groups", "offsets", "exposures", "interactions", "effects", "left_out")
         saved = saved | {key: [] for key in (*added, "source_levels")}
         saved |= {"response": [saved["response"]], "has_labelled_rows": True, "outside": None}
-    layout = saved["layout"]
 
     def recipes(key: str) -> list[Any]:
         return [stored and _restored_recipe(stored) for stored in saved[key]]
@@ -284,10 +276,7 @@ def restored_encoder(saved: dict[str, Any]) -> TableEncoder:
             [Part(variable=v, width=w, contrast=c) for v, w, c in block]
             for block in saved["blocks"]
         ],
-        layout=layout
-        and ArrayLayout(
-            layout["names"], layout["ones"], layout["had_names"], dict(layout.get("terms", ()))
-        ),
+        layout=saved["layout"] and ArrayLayout.from_saved(saved["layout"]),
         interactions=[Cells(tuple(variables), seen) for variables, seen in saved["interactions"]],
         groups=recipes("groups"),
         effects=[Cells(tuple(variables), seen) for variables, seen in saved["effects"]],

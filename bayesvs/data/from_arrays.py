@@ -11,7 +11,7 @@ from bayesvs.data.assemble import assemble
 from bayesvs.data.coding import check_column_count
 from bayesvs.data.evaluation.scope import columns_used
 from bayesvs.data.new_data import ArrayLayout, is_ones
-from bayesvs.data.patsy_design import design_of, term_columns, with_structure
+from bayesvs.data.patsy_design import design_of, term_columns, tied_terms, with_structure
 from bayesvs.data.roles import Roles
 from bayesvs.data.specification import (
     Auxiliaries,
@@ -96,7 +96,8 @@ def read_arrays(
     names = [name for i, name in enumerate(table.names) if i != ones and name not in reserved]
     warn_of_saved_index([name for name in names if is_saved_index(name)])
     names = [name for name in names if not is_saved_index(name)]
-    layout = ArrayLayout(names, ones, had_names, term_columns(design) if design else {}, design)
+    structure = (term_columns(design), tied_terms(design)) if design else ({}, [])
+    layout = ArrayLayout(names, ones, had_names, *structure, design)
     layout.join_terms(table)
     term_of = {name: term for term, columns in layout.terms.items() for name in columns}
 

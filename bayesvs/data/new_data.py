@@ -26,6 +26,8 @@ class ArrayLayout(NamedTuple):
         Whether the names are the caller's rather than x1, x2, ...
     terms : dict
         For a patsy matrix, the columns of each term that is not just a column.
+    tied : list of str
+        Its terms that cannot be varied without the data that it was made from.
     design : patsy.DesignInfo or None
         What builds that matrix from a frame. It cannot be saved.
     """
@@ -34,7 +36,18 @@ class ArrayLayout(NamedTuple):
     ones: int | None
     had_names: bool
     terms: dict[str, list[str]]
+    tied: list[str]
     design: patsy.DesignInfo | None = None
+
+    def to_saved(self) -> dict[str, Any]:
+        terms = [list(pair) for pair in self.terms.items()]
+        saved = {"names": self.names, "ones": self.ones, "had_names": self.had_names}
+        return saved | {"terms": terms, "tied": self.tied}
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> "ArrayLayout":
+        terms, tied = dict(saved.get("terms", ())), saved.get("tied", [])
+        return cls(saved["names"], saved["ones"], saved["had_names"], terms, tied)
 
     def table(self, new: Any) -> Table:
         """New data by name where they have the names, and otherwise by position."""

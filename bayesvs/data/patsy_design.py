@@ -1,5 +1,6 @@
 """A patsy design matrix as ``exog``: each of its terms is read as one variable of many columns."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import pandas as pd
 import patsy
 
+from bayesvs.data.evaluation.functions import CONSTANTS
 from bayesvs.data.groups import Grouping
 from bayesvs.data.variables import Variables
 from bayesvs.exceptions import FormulaError
@@ -27,6 +29,30 @@ def term_columns(design: patsy.DesignInfo) -> dict[str, list[str]]:
     """The columns of each term that is not just a column of its own name."""
     columns = {name: design.column_names[span] for name, span in design.term_name_slices.items()}
     return {name: names for name, names in columns.items() if names and names != [name]}
+
+
+def tied_terms(design: patsy.DesignInfo) -> list[str]:
+    """The terms whose columns cannot change one by one: splines, and any that share a variable."""
+    read = {term.name(): set().union(*map(_names_in, term.factors)) for term in design.terms}
+    uses = Counter(name for names in read.values() for name in names)
+    bases = {
+        factor.name()
+        for factor, info in design.factor_infos.items()
+        if (info.num_columns or 1) > 1 and _parsed(factor).kind == "call"
+    }
+    return [
+        term.name()
+        for term in design.terms
+        if any(uses[name] > 1 for name in read[term.name()])
+        or any(factor.name() in bases for factor in term.factors)
+    ]
+
+
+def _names_in(factor: Any) -> set[str]:
+    node = _parsed(factor)
+    if node.kind == "index":
+        return {node.key}
+    return {name.value for name, is_called in node.names() if not is_called} - CONSTANTS.keys()
 
 
 def with_structure(

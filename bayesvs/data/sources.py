@@ -243,6 +243,12 @@ class Sources:
         ]
 
     def _obstacle(self, name: str, blocks: list[int]) -> str | None:
+        if (layout := self._encoder.layout) and name in layout.tied:
+            return (
+                f"{name!r} is a spline or shares a variable with another term, and a patsy matrix "
+                "cannot be coded again for other values. Fit with BayesVarSel.from_formula, or "
+                "name the other terms in variables=."
+            )
         is_held = any(recipe.label == name for recipe in self._held)
         recipes = self._encoder.recipes
         partners = {recipes[p.variable].label for b in blocks for p in self._encoder.blocks[b]}

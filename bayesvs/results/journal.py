@@ -14,6 +14,7 @@ from bayesvs.data.variables import INTERCEPT, Variables
 from bayesvs.design.errors import MANY_LEVELS
 from bayesvs.formula.names import match_terms
 from bayesvs.report.journal import Estimate, JournalTable
+from bayesvs.results.margins import MarginalEffects
 from bayesvs.results.results import BayesVarSelResults
 from bayesvs.results.selected_model import SelectedModel
 from bayesvs.results.summary_facts import describe
@@ -23,14 +24,15 @@ _LEVEL = re.compile(r"\[T\.(.*?)\](?=:|$)")
 _AS_FACTOR = re.compile(r"\b(?:C|(?:as\.)?factor)\(([^(),]+)(?:,[^:]*)?\)")
 _ERRORS = {"nonrobust": "Independent", "unadjusted": "Independent", "robust": "Robust"}
 _FACTS = (
-    *("Model", "Estimator", "Observations", "Instruments", "Errors", "Clusters", "Prior"),
-    *("Model prior", "R-squared", "Within R-squared", "Pseudo R-squared"),
+    *("Model", "Estimator", "At", "Observations", "Instruments", "Errors", "Clusters"),
+    *("Prior", "Model prior", "R-squared", "Within R-squared", "Pseudo R-squared"),
 )
 _AVERAGED = (
     "Posterior means, with posterior standard deviations in parentheses and inclusion "
     "probabilities in brackets. A coefficient without one is in every model."
 )
 _SELECTED = "A selected model's posterior means and standard deviations take that model as given."
+_MARGINS = "Marginal effects are posterior means, with standard deviations in parentheses."
 _CLASSICAL = "Classical estimates have standard errors in parentheses."
 _REFITTED = "Those of a refit ignore the selection."
 _UNCONVERGED = "A sampler did not converge."
@@ -65,8 +67,8 @@ def summary_col(
     Parameters
     ----------
     results : list or dict
-        Fits, selected models, and results of statsmodels or linearmodels. A dict's keys name the
-        columns.
+        Fits, their marginal effects, selected models, and results of statsmodels or linearmodels.
+        A dict's keys name the columns.
     model_names : list of str, optional
         The columns' headings; by default (1), (2) and so on.
     labels : dict, optional
@@ -101,7 +103,7 @@ def summary_col(
     known = {} if labels is None else {str(name): str(label) for name, label in labels.items()}
     shown = {name: _label(name, known) for name in _order(columns, keep)}
     notes = dict.fromkeys(note for column in columns for note in column.notes)
-    ranked = (_AVERAGED, _SELECTED, _CLASSICAL, _REFITTED, _UNCONVERGED)
+    ranked = (_AVERAGED, _SELECTED, _MARGINS, _CLASSICAL, _REFITTED, _UNCONVERGED)
     return JournalTable(
         names,
         [_label(column.response, known) for column in columns],
@@ -175,12 +177,16 @@ def _column(result: Any) -> _Column:
         column = _averaged(result)
     elif isinstance(result, SelectedModel):
         column = _selected(result)
+    elif isinstance(result, MarginalEffects):
+        column = _marginal(result)
     elif np.ndim(getattr(result, "params", 0)) == 1 and hasattr(result, "model"):
         column = _linearmodels(result) if hasattr(result, "std_errors") else _statsmodels(result)
     else:
         raise TypeError(
-            "results must be fits, selected models, or results of statsmodels or linearmodels "
-            f"with one equation, not {type(result).__name__}. Did you call fit()?"
+            "results must be fits, marginal effects, selected models, or results of statsmodels or "
+            f"linearmodels with one equation, not {type(result).__name__}."
+            + " Did you call fit()?"
+            * hasattr(result, "fit")
         )
     return _with_fixed_effects(column)
 
@@ -189,6 +195,7 @@ def _with_fixed_effects(column: _Column) -> _Column:
     """Name the absorbed factors, and with them the dummies that are too many to print."""
     variables = column.variables
     candidates = set(variables.column_names[variables.n_flat :]) if variables else set()
+    candidates |= {_AS_FACTOR.sub(r"\1", name) for name in candidates}  # as margins name them
     dummies = (e.name for e in column.estimates if _LEVEL.search(e.name))
     terms = {name: _LEVEL.sub("", name) for name in dummies if name not in candidates}
     many = [term for term, count in Counter(terms.values()).items() if count + 1 >= MANY_LEVELS]
@@ -230,6 +237,16 @@ def _selected(model: SelectedModel) -> _Column:
     return _bayesian(problem, estimates, facts, [_SELECTED])
 
 
+def _marginal(effects: MarginalEffects) -> _Column:
+    problem, table = effects._problem, effects.summary_frame()
+    at = effects._at
+    if not isinstance(at, str):
+        at = ", ".join(f"{name} = {value}" for name, value in at.items()) or "overall"
+    facts = {"Estimator": "Marginal effects", "At": at, "Prior": describe(problem.prior)}
+    estimates = list(map(Estimate, table.index, table["mean"], table["sd"]))
+    return _bayesian(problem, estimates, facts, [_MARGINS])
+
+
 def _bayesian(
     problem: Problem, estimates: list[Estimate], facts: dict[str, str], notes: list[str]
 ) -> _Column:
@@ -249,11 +266,13 @@ def _statsmodels(result: Any) -> _Column:
     variables: Variables | None = getattr(model.data, "variables", None)
     kind, family = type(model).__name__, getattr(model, "family", None)
     facts = {"Estimator": kind, "Observations": f"{len(model.endog):,}"}
-    if family is not None:
-        name = type(family.link if type(family).__name__ == "Binomial" else family).__name__
-        facts["Model"] = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).capitalize()
-    elif hasattr(result, "prsquared"):
-        facts |= {"Model": kind, "Estimator": "ML", "Pseudo R-squared": f"{result.prsquared:.3f}"}
+    if hasattr(result, "prsquared"):
+        facts["Pseudo R-squared"] = f"{result.prsquared:.3f}"
+        if hasattr(result, "mle_retvals"):
+            facts |= {"Model": _in_words(kind), "Estimator": "ML"}
+    elif family is not None:
+        named = family.link if type(family).__name__ == "Binomial" else family
+        facts["Model"] = _in_words(type(named).__name__)
     elif hasattr(result, "rsquared"):
         facts |= {"Model": "Linear", _rsquared_label(variables): f"{result.rsquared:.3f}"}
     if variables and variables.instruments is not None:
@@ -262,13 +281,17 @@ def _statsmodels(result: Any) -> _Column:
     if cov_type.startswith("cluster"):
         counts = pd.DataFrame(keywords["groups"]).nunique().tolist()
     return _Column(
-        variables.response if variables else str(model.endog_names),
+        variables.response if variables else ", ".join(map(str, np.atleast_1d(model.endog_names))),
         _estimates(getattr(result.params, "index", model.exog_names), result.params, result.bse),
         facts | _error_facts(cov_type, counts, keywords.get("maxlags")),
         [_CLASSICAL] + [_REFITTED] * bool(variables),
         keywords.get("clustered_by", ()),
         variables=variables,
     )
+
+
+def _in_words(class_name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", class_name).capitalize()
 
 
 def _linearmodels(result: Any) -> _Column:

@@ -1,8 +1,10 @@
 import dataclasses
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import patsy
 import pytest
 
 import bayesvs
@@ -104,3 +106,14 @@ def test_a_variable_in_arithmetic_with_a_lag_is_not_varied_without_it(data):
 def test_a_variable_whose_partner_a_format_1_file_lacks_is_not_varied(data):
     variables = dataclasses.replace(read_formula("y ~ g / x", data), source_values={})
     assert "0.1.0" in Sources(variables).described["g"].obstacle
+
+
+def test_a_patsy_matrix_has_effects_only_for_terms_that_stand_alone(data):
+    exog = patsy.dmatrix("a * h + C(g, Sum) + C(k, Sum) + np.log(x) + bs(b, df=3)", data)
+    results = bayesvs.BayesVarSel(data.y, exog, treatment="h").fit()
+    copy = pickle.loads(pickle.dumps(results.model.design.variables))
+    free = {source.terms for source in Sources(copy).described.values() if not source.obstacle}
+    assert free == {("C(g, Sum)",), ("C(k, Sum)",), ("np.log(x)",)}
+    with pytest.raises(bayesvs.FormulaError, match="from_formula"):
+        results.get_margeff(variables="a")
+    assert "h[T.v]" in str(results.summary())

@@ -124,3 +124,18 @@ def test_four_columns_and_summaries_fit_an_article(fit, tmp_path):
 def test_bad_arguments_are_named(fit, call, error, words):
     with pytest.raises(error, match=words):
         call(fit)
+
+
+def test_marginal_effects_stand_beside_their_fit(fit):
+    margins = [fit.get_margeff(), fit.get_margeff(at={"age": 40})]
+    frame = summary_col([fit, *margins], digits=4).frame
+    assert frame.loc["exper", "mean"].tolist()[1] == f"{margins[0].margeff['exper']:.4f}"
+    assert frame.loc["city", "sd"].tolist()[2] == f"{margins[1].margeff_se['city']:.4f}"
+    assert frame.loc["At", ""].tolist() == ["", "overall", "age = 40"]
+
+
+def test_a_classical_logit_is_named_and_has_its_fit():
+    logit = smf.logit("city ~ educ", MROZ).fit(disp=0)
+    facts = summary_col(logit).frame.xs("", level="statistic")["(1)"]
+    assert (facts["Model"], facts["Estimator"]) == ("Logit", "ML")
+    assert facts["Pseudo R-squared"] == f"{logit.prsquared:.3f}"
