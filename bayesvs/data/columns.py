@@ -194,8 +194,9 @@ def require_numbers(values: Values, name: str, role: str) -> np.ndarray:
         return np.array([*values.levels, np.nan], float)[values.codes]
     if not (levels := values.used_levels()):
         return np.full(len(values), np.nan)
+    has_digits = any(re.search(r"\d", str(level)) for level in levels)
     kind, mend = {
-        "text": ("text", HOW_TO_CONVERT),
+        "text": ("text", HOW_TO_CONVERT if has_digits else "Give each its number with .map()."),
         "dates": ("dates or times", "Make a number of it, such as .dt.year or .dt.days."),
     }.get(values.origin, ("categories", HOW_TO_UNLABEL))
     raise DataError(

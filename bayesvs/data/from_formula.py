@@ -92,7 +92,8 @@ def read_formula(
     has_dot = any(node.kind == "dot" for node in _parts(right_side))
     others = [name for name in table.names if name not in reserved] if has_dot else []
     expansion = Expansion(right_side, [column_node(n) for n in others if not is_saved_index(n)])
-    warn_of_saved_index([name for name in others if is_saved_index(name) and name not in formula])
+    named = {name.value for name, _ in right_side.names()}
+    warn_of_saved_index([name for name in others if is_saved_index(name) and name not in named])
     auxiliaries.offsets += expansion.offsets
 
     typed = expansion.terms

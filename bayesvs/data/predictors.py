@@ -73,7 +73,7 @@ class Predictors:
         return [tuple(self._position[node.key] for node in term) for term in terms]
 
     def _name(self, term: tuple[int, ...]) -> str:
-        return ":".join(self._labels[v] for v in term) or INTERCEPT
+        return ":".join(self._labels[v] for v in term) if term else INTERCEPT
 
     def _settled(self, node: Node, is_in_always: bool) -> Values:
         """A factor with only the levels in use, its reference first."""

@@ -21,7 +21,7 @@ from bayesvs.families import Family
 from bayesvs.formula.algebra import Expansion, Product, Products, absorbed_terms, collect, term_name
 from bayesvs.formula.syntax import Node, column_node, parse
 
-_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*")
+_SAVED_INDEX = re.compile(r"(Unnamed: 0(\.\d+)*)?")
 
 
 @dataclass
@@ -208,7 +208,10 @@ def one_treatment(names: Sequence[str]) -> None:
 
 
 def is_saved_index(name: str) -> bool:
-    """Whether a column is what ``read_csv`` makes of the row labels that ``to_csv`` wrote."""
+    """Whether a column is what ``read_csv`` makes of the row labels that ``to_csv`` wrote.
+
+    That of polars leaves the name empty.
+    """
     return _SAVED_INDEX.fullmatch(name) is not None
 
 
@@ -216,7 +219,7 @@ def warn_of_saved_index(names: Sequence[str]) -> None:
     if names:
         warn(
             f"The column {quoted(names)} is left out: it holds the row labels that to_csv() "
-            "wrote. Read the file with index_col=0, or rename the column to use it.",
+            "wrote. Drop it, or read the file with index_col=0; to use it, rename it.",
             DataWarning,
         )
 

@@ -209,7 +209,7 @@ def as_vector(values: Any, argument: str) -> Column:
         return values.iloc[:, 0]
     if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(values, copy=False)
-    if _is_polars(values) and hasattr(values, "dtype"):
+    if is_polars_column(values):
         return _from_polars(values)
     array = as_array(values, argument)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
@@ -271,6 +271,10 @@ def select_rows(table: Table, subset: Any) -> np.ndarray:
 
 def _is_polars(data: Any) -> bool:
     return type(data).__module__.startswith("polars.")
+
+
+def is_polars_column(values: Any) -> bool:
+    return _is_polars(values) and hasattr(values, "dtype")
 
 
 def _from_polars(column: Any) -> Column:

@@ -5,11 +5,12 @@ from math import log  # noqa: F401 (a formula must not pick up this one, which t
 import numpy as np
 import pandas as pd
 import patsy
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reading import read_formula
 
-from bayesvs import FormulaError
+from bayesvs import DataError, DataWarning, FormulaError
 from bayesvs.formula.names import match_term
 
 
@@ -262,3 +263,17 @@ def test_a_lagged_boolean_is_coded_like_its_column(data):
     data = data.assign(t=data.a > 0)
     column = read_formula("y ~ before:x", data.assign(before=data.t.astype("boolean").shift()))
     np.testing.assert_array_equal(read_formula("y ~ lag(t):x", data).exog, column.exog)
+
+
+def test_polars_row_labels_and_a_polars_column_from_outside(data):
+    frame = pl.read_csv(data[["y", "a", "g"]].to_csv().encode())
+    with pytest.warns(DataWarning, match="to_csv"):
+        assert [term.name for term in read_formula("y ~ .", frame).terms] == ["a", "g"]
+    scope = patsy.EvalEnvironment([{"frame": frame}])
+    variables = read_formula("y ~ frame['a'] + frame['g']", frame, eval_env=scope)
+    assert_array_equal(variables.exog, read_formula("y ~ a + g", frame).exog)
+
+
+def test_words_in_arithmetic_are_not_taken_for_misread_numbers(data):
+    with pytest.raises(DataError, match=r"numeric\. Give each its number"):
+        read_formula("y ~ log(g)", data)

@@ -19,6 +19,7 @@ from bayesvs.data.evaluation.values import (
     spread,
 )
 from bayesvs.data.storable import is_data, simplified
+from bayesvs.data.table import is_polars_column
 
 # After any other function a missing value stays missing: x.between(0, 1) would turn it to False.
 _HANDLE_MISSING = {
@@ -33,6 +34,8 @@ _PROBE_ROWS = 50
 
 def detached(value: Any) -> Any:
     """A value from outside the table, marked so that it cannot pass for rows."""
+    if is_polars_column(value):
+        return value.to_numpy()
     is_pandas = isinstance(value, pd.Series | pd.DataFrame | pd.Index | pd.Categorical)
     return Detached(value) if is_pandas else simplified(value)
 
