@@ -12,7 +12,7 @@ from bayesvs.results.effects import treatment_effect
 from bayesvs.results.forecasting import Forecasting
 from bayesvs.results.margins import MarginalEffects, effect_curve
 from bayesvs.results.pointers import check_margin_habits
-from bayesvs.results.selected_model import (
+from bayesvs.results.selected import (
     SelectedModel,
     goodness_table,
     model_table,

@@ -13,7 +13,7 @@ from bayesvs.linear.least_squares import are_singular
 from bayesvs.priors import MarginalPrior
 from bayesvs.results.coefficients import Coefficients
 from bayesvs.results.prediction import Prediction, row_blocks, row_weights
-from bayesvs.results.selected_model import SelectedModel
+from bayesvs.results.selected import SelectedModel
 from bayesvs.results.selection_rules import Selection
 from bayesvs.search import bits
 from bayesvs.search.posterior import Posterior

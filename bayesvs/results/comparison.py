@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesvs import priors
 from bayesvs.results.results import BayesVarSelResults
-from bayesvs.results.selected_model import SelectedModel
+from bayesvs.results.selected import SelectedModel
 from bayesvs.results.summary_facts import describe, describe_model_prior
 
 if TYPE_CHECKING:

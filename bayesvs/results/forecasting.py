@@ -11,7 +11,7 @@ from bayesvs.results.coefficients import Coefficients
 from bayesvs.results.inclusion import TermProbabilities
 from bayesvs.results.loo import leave_one_out
 from bayesvs.results.prediction import Prediction, read_rows
-from bayesvs.results.selected_model import require_classical_errors
+from bayesvs.results.selected import require_classical_errors
 
 Estimator = Literal["bma", "hpm", "median", "best"]
 Which = Literal["mean", "linear"]

@@ -16,7 +16,7 @@ from bayesvs.formula.names import match_terms
 from bayesvs.report.journal import Estimate, JournalTable
 from bayesvs.results.margins import MarginalEffects
 from bayesvs.results.results import BayesVarSelResults
-from bayesvs.results.selected_model import SelectedModel
+from bayesvs.results.selected import SelectedModel
 from bayesvs.results.summary_facts import describe
 from bayesvs.search.problem import Problem
 

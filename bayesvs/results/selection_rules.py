@@ -10,7 +10,7 @@ from bayesvs.arguments import check_alpha
 from bayesvs.exceptions import quoted
 from bayesvs.formula.names import match_terms
 from bayesvs.linear.least_squares import is_singular
-from bayesvs.results.selected_model import SelectedModel, require_classical_errors
+from bayesvs.results.selected import SelectedModel, require_classical_errors
 from bayesvs.search import bits
 from bayesvs.search.posterior import Posterior
 from bayesvs.search.problem import Problem

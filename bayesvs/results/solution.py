@@ -13,7 +13,7 @@ from bayesvs.results import jointness
 from bayesvs.results.best_predictive import best_predictive
 from bayesvs.results.coefficients import Coefficients
 from bayesvs.results.prediction import row_weights
-from bayesvs.results.selected_model import SelectedModel, departure
+from bayesvs.results.selected import SelectedModel, departure
 from bayesvs.results.selection_rules import Selection
 from bayesvs.search import bits
 from bayesvs.search.chains import Stopping

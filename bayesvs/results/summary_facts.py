@@ -16,7 +16,7 @@ from bayesvs.problems import make_problem
 from bayesvs.report.content import FitContent
 from bayesvs.results.coefficients import Coefficients
 from bayesvs.results.effects import treatment_effect
-from bayesvs.results.selected_model import model_table
+from bayesvs.results.selected import model_table
 from bayesvs.results.solution import Solution
 from bayesvs.search.counting import describe_count
 
