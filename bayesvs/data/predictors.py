@@ -193,6 +193,8 @@ def _passes_booleans_on(node: Node, table: Table, learned: Learned) -> bool:
         return is_boolean(table[name])
     if node.calls("ifelse", "np.where"):
         sources = node.children[2:]
+    elif node.kind == "conditional":
+        sources = node.children[::2]
     elif node.calls("I", "lag", "lead"):
         sources = node.children[1:2]
     else:

@@ -248,6 +248,7 @@ def test_match_term_suggests_and_never_guesses():
         "t.shift(1)",
         "np.where(s, t, False)",
         "I(t * 1)",
+        "I(t if True else s)",
     ],
 )
 def test_a_boolean_that_is_passed_on_is_coded_as_patsy_does(data, variable):
