@@ -55,7 +55,7 @@ _FAMILIES = {
     "negative_binomial": ("NegativeBinomial", "Log"),
 }
 NAMES = tuple(_FAMILIES)
-_HABITS = {"binomial": "logit", "logistic": "logit", "negbin": "negative_binomial"}
+_HABITS = {"binomial": "logit", "logistic": "logit", "quasipoisson": "poisson"}
 
 
 @dataclass(frozen=True)

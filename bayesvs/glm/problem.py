@@ -12,6 +12,7 @@ from bayesvs.design.regression import Regression
 from bayesvs.exceptions import ConvergenceWarning, DataError, DataWarning, quoted, warn
 from bayesvs.families import Family
 from bayesvs.glm.baseline import count_trials, settle
+from bayesvs.glm.confinement import Confinement
 from bayesvs.glm.deviance_table import DeviancePrior
 from bayesvs.glm.evidence import GLMEvidence
 from bayesvs.glm.fitter import SERIAL, Fitter
@@ -231,6 +232,11 @@ class GLMProblem(Problem):
     def conditional(self, model: np.ndarray, seed: int) -> Mixture:
         ((_, only),) = self.evidence.matched_normals(Sample.of(model[None], np.ones(1)))
         return Mixture([only], self.design.n_columns + self.design.n_flat)
+
+    @cached_property
+    def confined(self) -> Confinement:
+        """Makes a mixture of the coefficients fit to be passed through the link."""
+        return Confinement(self.fitter.baseline)
 
     def model_means(self, models: np.ndarray) -> np.ndarray:
         means = np.zeros((len(models), self.design.n_columns + self.design.n_flat))

@@ -11,7 +11,7 @@ from bayesvs.results.contrasts import contrast_table
 from bayesvs.results.effects import treatment_effect
 from bayesvs.results.forecasting import Forecasting
 from bayesvs.results.margins import MarginalEffects, effect_curve
-from bayesvs.results.pointers import check_margin_habits
+from bayesvs.results.pointers import refuse_habits
 from bayesvs.results.selected import (
     SelectedModel,
     goodness_table,
@@ -164,7 +164,7 @@ class ModelAverage(Forecasting):
         >>> results.get_margeff().summary_frame()["mean"].round(1).to_dict()
         {'x1': 1.4, 'x2': 0.7}
         """
-        check_margin_habits(habits)
+        refuse_habits("get_margeff", habits)
         return MarginalEffects(self._solution.coefficients, at, variables)
 
     @property

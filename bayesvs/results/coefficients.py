@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from bayesvs.design.design import LinearFunctions
 from bayesvs.search.mixture import Mixture, Moments
 from bayesvs.search.problem import Problem
 from bayesvs.search.quantiles import TMixtures
+
+if TYPE_CHECKING:
+    from bayesvs.glm.problem import GLMProblem
 
 # A variance this small beside the terms that it is the difference of has too few digits left.
 _CANCELLED = 1e-9
@@ -42,6 +45,18 @@ class Coefficients:
     @cached_property
     def mixture(self) -> Mixture:
         return self._mixture() if callable(self._mixture) else self._mixture
+
+    @property
+    def for_responses(self) -> "Coefficients":
+        """The posterior to pass through a link: without what the rows in use rule out."""
+        return self._confined or self
+
+    @cached_property
+    def _confined(self) -> "Coefficients | None":
+        if not self.problem.family:
+            return None
+        mixture = cast("GLMProblem", self.problem).confined(self.mixture)
+        return None if mixture is self.mixture else Coefficients.of(self.problem, mixture)
 
     def at_rows(self, rows: CodedRows, variance: bool = True) -> LinearFunctions:
         """The linear predictor at these rows, offset included. Means need no `variance`."""

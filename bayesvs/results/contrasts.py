@@ -38,6 +38,10 @@ def _read(hypotheses: Any, names: list[str]) -> tuple[np.ndarray, np.ndarray, li
                 f"There is no coefficient {unknown!r}.{did_you_mean(unknown, names)}"
             )
         hypotheses = table.reindex(columns=names, fill_value=0.0).to_numpy()
+    elif isinstance(hypotheses, str):
+        hypotheses = _respelled(hypotheses, names)
+    elif isinstance(hypotheses, list) and all(isinstance(text, str) for text in hypotheses):
+        hypotheses = [_respelled(text, names) for text in hypotheses]
     try:
         constraint = patsy.DesignInfo(names).linear_constraint(hypotheses)
     except (patsy.PatsyError, ValueError, TypeError) as error:
@@ -47,6 +51,18 @@ def _read(hypotheses: Any, names: list[str]) -> tuple[np.ndarray, np.ndarray, li
         raise FormulaError("A contrast's weights must be finite numbers.")
     labels = [_label(row, constant, names) for row, constant in zip(matrix, constants, strict=True)]
     return matrix, constants, labels
+
+
+def _respelled(text: str, names: list[str]) -> str:
+    """With each call spaced as in `names`, so that patsy's ``I(x ** 2)`` finds ``I(x^2)``."""
+    if not text.strip():
+        raise FormulaError(f"A contrast is empty. Write one such as {names[-1]!r}.")
+    for name in (name for name in names if "(" in name and name not in text):
+        tokens = re.findall(r"\*\*|\w+|\S", name)
+        parts = (r"(?:\^|\*\*)" if token in ("^", "**") else re.escape(token) for token in tokens)
+        for found in re.findall(r"(?<![\w.])" + r"\s*".join(parts), text):
+            text = text if found in names else text.replace(found, name)
+    return text
 
 
 def _complaint(hypotheses: Any, names: list[str], error: Exception) -> str:

@@ -34,6 +34,7 @@ class Effects:
         changes: Iterable[Change],
         draws: int = _DRAWS,
     ) -> None:
+        coefficients = coefficients.for_responses
         self._coefficients, self.names = coefficients, []
         family, variables = coefficients.problem.family, scenario.variables
         link = _ThroughLink(family, coefficients, scenario, draws) if family else None

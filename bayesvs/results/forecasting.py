@@ -62,6 +62,7 @@ class Forecasting(TermProbabilities):
         offset: Any = None,
         exposure: Any = None,
         absorb: Any = None,
+        **habits: Any,
     ) -> Prediction:
         """Predictions with sds and intervals.
 
@@ -81,6 +82,8 @@ class Forecasting(TermProbabilities):
             For the new rows. By default, the columns that the fit named are read from `new`.
         absorb : array_like, optional
             The new rows' levels, if the absorbed effects were given as arrays.
+        **habits
+            statsmodels' ``transform=True``, which says what is done anyway.
 
         Examples
         --------
@@ -90,7 +93,9 @@ class Forecasting(TermProbabilities):
         >>> results.get_prediction(data[:2]).se_obs.round().tolist()
         [4.0, 3.0]
         """
-        coded = read_rows(self._design.variables, new, weights, exog, offset, exposure, absorb)
+        coded = read_rows(
+            self._design.variables, new, weights, exog, offset, exposure, absorb, **habits
+        )
         return Prediction(self._solution.estimator(estimator), *coded, which)
 
     def sample_predictive(

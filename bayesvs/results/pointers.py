@@ -20,7 +20,7 @@ RESULTS = _table({
     ),
     "rsquared aic bic": "It belongs to one model. Use hpm.{name}, or top_models().",
     "rsquared_adj prsquared pseudo_rsquared llf llnull deviance null_deviance pearson_chi2 "
-    "ssr ess mse_model mse_total centered_tss condition_number eigenvals": (
+    "bic_llf ssr ess mse_model mse_total centered_tss condition_number eigenvals": (
         "It belongs to one model. Use top_models(), or hpm.refit() for statsmodels' own results."
     ),
     "df_model df_resid": "Models differ in size. Use expected_size, size_probs and nobs.",
@@ -30,7 +30,11 @@ RESULTS = _table({
         "give the model cluster=."
     ),
     "get_influence outlier_test": "Use loo(), which predicts each row from all the others.",
-    "resid_response resid_pearson resid_deviance wresid": "Use resid: the response less the fit.",
+    "resid_response resid_pearson resid_deviance resid_dev resid_generalized resid_anscombe "
+    "resid_working wresid": "Use resid, the response less the fit; or plot_residuals().",
+    "pred_table": "Use pd.crosstab(observed, results.predict() > 0.5), or plot_residuals().",
+    "get_distribution": "Use sample_predictive(new), or get_prediction(new).score(observed).",
+    "mle_retvals fit_history": "Use converged, method and inclusion_mcse.",
     "mu": "Use fittedvalues.",
     "summary2": "Use summary(), summary_frame() or bayesvs.summary_col().",
     "normalized_cov_params cov": "Use cov_params().",
@@ -61,22 +65,46 @@ MODEL = _table({
 
 MARGINS = _table({
     "pvalues tvalues": "A posterior has no p-values. Use conf_int() or summary_frame().",
+    "params bse margeff_cov": "Use margeff and margeff_se, or summary_frame().",
 })  # fmt: skip
 
-_MARGIN_OPTIONS = {
+PREDICTION = _table({
+    "predicted": "Use predicted_mean.",
+    "se var_pred var_pred_mean": "Use se_mean for the mean, or se_obs for a new observation.",
+    "linpred": "Use get_prediction(new, which='linear').",
+    "tvalues t_test": "A posterior has no p-values. Use conf_int() or summary_frame().",
+})  # fmt: skip
+
+_OPTIONS = _table({
     "method": "Effects are slopes and differences. For elasticities, take logs in the formula.",
     "dummy": "The effect of a 0/1 variable is always a difference.",
     "count": "The effect of a count is its slope. Use C() in the formula for differences.",
     "atexog": "Set variables by name, as in at={'age': 40}.",
+    "linear": "Use which='linear'.",
+    "transform": "New rows always pass through the formula.",
+    "average": "Use predict(new).mean(); or get_margeff() and plot_effect(), which have intervals.",
+    "maxiter start_params tol": "Each model is fitted until it converges; see mcse and max_sweeps.",
+    "scale": "Poisson is scaled already. To fix the scale, give the model dispersion=.",
+    "use_t": "Intervals are posterior ones, and allow for the degrees of freedom.",
+    "freq_weights var_weights": "Use weights=, or for binomial counts cbind(successes, failures).",
+})  # fmt: skip
+# These ask for what is done anyway.
+_HARMLESS: dict[str, dict[str, object]] = {
+    "get_margeff": {"method": "dydx", "dummy": True, "count": False, "atexog": None},
+    "get_prediction": {"transform": True, "linear": False, "average": False},
+    "fit": {"disp": False},
 }
 
 
-def check_margin_habits(options: Mapping[str, object]) -> None:
-    """Let pass the options of statsmodels' ``get_margeff`` that ask for what is done anyway."""
+def refuse_habits(call: str, options: Mapping[str, object]) -> None:
+    """Answer the keyword arguments of statsmodels' `call` that ours lacks."""
+    harmless = _HARMLESS.get(call, {})
     for name, value in options.items():
-        if (name, value) not in [("method", "dydx"), ("dummy", True), ("count", False)]:
-            pointer = _MARGIN_OPTIONS.get(name, "Its arguments are at and variables.")
-            raise TypeError(f"get_margeff() does not take {name}={value!r}. {pointer}")
+        is_plain = value is None or isinstance(value, str | int)
+        if not (name in harmless and is_plain and value == harmless[name]):
+            pointer = _OPTIONS.get(name, "Its help() lists the arguments.")
+            given = f"{name}={value!r}" if is_plain else f"{name}="
+            raise TypeError(f"{call}() does not take {given}. {pointer}")
 
 
 class Pointing:

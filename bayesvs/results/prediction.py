@@ -14,6 +14,7 @@ from bayesvs.design.design import LinearFunctions
 from bayesvs.exceptions import DataError
 from bayesvs.results import responses
 from bayesvs.results.coefficients import Coefficients
+from bayesvs.results.pointers import PREDICTION, Pointing, refuse_habits
 from bayesvs.search.quantiles import TMixtures
 
 _FLOATS_AT_ONCE = 2**18
@@ -47,8 +48,10 @@ def read_rows(
     offset: Any = None,
     exposure: Any = None,
     absorb: Any = None,
+    **habits: Any,
 ) -> tuple[CodedRows, np.ndarray]:
     """The rows to predict and their precisions, from the arguments of `get_prediction`."""
+    refuse_habits("get_prediction", habits)
     if new is not None and exog is not None:
         raise TypeError("exog is another name for new. Pass only one of them.")
     new, encoder = exog if new is None else new, variables.encoder
@@ -71,7 +74,7 @@ def read_rows(
     return rows, np.broadcast_to(1.0, len(rows.exog))
 
 
-class Prediction:
+class Prediction(Pointing):
     """The posterior of the mean, and of a new observation, at some rows.
 
     With a family, the mean is a probability or an expected count, and an observation is a
@@ -86,10 +89,13 @@ class Prediction:
     [79.0, 73.0]
     """
 
+    _POINTERS = PREDICTION
+
     def __init__(
         self, coefficients: Coefficients, rows: CodedRows, weights: np.ndarray, which: str = "mean"
     ) -> None:
         check_choice("which", which, ("mean", "linear"))
+        coefficients = coefficients.for_responses if which == "mean" else coefficients
         self._coefficients, self._rows, self._weights = coefficients, rows, weights
         family = coefficients.problem.family
         self._family = family if which == "mean" else None

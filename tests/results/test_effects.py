@@ -228,3 +228,18 @@ def test_margins_that_cannot_be_given(terms, arguments, error, message):
 def test_contrasts_that_cannot_be_read(linear, hypotheses, message):
     with pytest.raises(FormulaError, match=message):
         linear.contrast(hypotheses)
+
+
+def test_a_contrast_takes_patsys_spelling(linear):
+    assert_frame_equal(linear.contrast("x + 2*I(x ** 2)"), linear.contrast(["x + 2*I( x^2 )"]))
+    assert linear.contrast("I(x**2)")["mean"].item() == pytest.approx(linear.params["I(x^2)"])
+    with pytest.raises(FormulaError, match="empty"):
+        linear.contrast("")
+
+
+def test_habits_of_prediction_work_or_point(linear):
+    assert linear.predict(DATA[:2], transform=True).equals(linear.predict(DATA[:2]))
+    with pytest.raises(TypeError, match="which='linear'"):
+        linear.hpm.predict(DATA[:2], linear=True)
+    with pytest.raises(AttributeError, match="predicted_mean"):
+        _ = linear.get_prediction(DATA[:2]).predicted
