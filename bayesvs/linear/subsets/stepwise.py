@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesvs.design.dependence import independent_columns
 from bayesvs.design.regression import Regression
+from bayesvs.linear.least_squares import residual_sums
 from bayesvs.linear.subsets.swept_fit import SweptFit
 from bayesvs.search import bits
 from bayesvs.search.space import ModelSpace
@@ -30,17 +31,25 @@ def stepwise_models(
     """Where searches end that lower ``log(RSS) + cost * columns``, for each of the costs.
 
     They go forward and both ways from the smallest model, backward and both ways from the full one
-    if it leaves a residual, and both ways from each cost's own model in `starts`.
+    if it leaves a residual, and both ways from each cost's own model in `starts`. Where there is no
+    full model, a search can take a step for every row, so a start that is beaten is passed over.
     """
-    both_ways = [_Search(cost, True, True) for cost in costs]
-    plans = [(np.empty(0, int), both_ways + [s._replace(drops=False) for s in both_ways])]
-    plans += [(bits.terms_of(m[None])[0], [s]) for m, s in zip(starts, both_ways, strict=True)]
-    if design.rank < design.dof:
+    both_ways, stepper = [_Search(cost, True, True) for cost in costs], _Stepper(design, space)
+    ends = stepper.ends(np.empty(0, int), both_ways + [s._replace(drops=False) for s in both_ways])
+    if has_full_model := design.rank < design.dof:
         full = regular_terms(design, np.arange(space.n_terms))
-        plans.append((full, both_ways + [s._replace(adds=False) for s in both_ways]))
-    stepper = _Stepper(design, space)
-    ends = [end for terms, searches in plans for end in stepper.ends(terms, searches)]
+        ends += stepper.ends(full, both_ways + [s._replace(adds=False) for s in both_ways])
+    for start, search in zip(starts, both_ways, strict=True):
+        if has_full_model or _beats(design, start, bits.pack(np.array(ends)), search.cost):
+            ends += stepper.ends(bits.terms_of(start[None])[0], [search])
     return bits.pack(np.array(ends))
+
+
+def _beats(design: Regression, model: np.ndarray, others: np.ndarray, cost: float) -> bool:
+    models = np.vstack([others[bits.distinct(others)[0]], model])
+    shares = np.maximum(residual_sums(design, models) / design.null_rss, 1e-30)
+    scores = np.log(shares) + cost * bits.totals(models, design.widths)
+    return bool(scores[-1] < scores[:-1].min())
 
 
 def elimination_path(design: Regression, cost: float) -> tuple[list[int], np.ndarray]:

@@ -36,6 +36,8 @@ class SweptFit:
         self.is_in = np.isin(np.arange(len(design.terms)), terms)
         by_width = [np.flatnonzero(design.widths == width) for width in np.unique(design.widths)]
         self._groups = [(same, design.columns_of(same).reshape(len(same), -1)) for same in by_width]
+        self._norms = np.sqrt(np.append(np.full(design.n_columns, design.nobs), design.null_rss))
+        self._factor = design.factor / self._norms
         self._refit()
 
     @property
@@ -50,7 +52,7 @@ class SweptFit:
             along, width = self._along_y[columns][..., None], columns.shape[1]
             blocks = blocks + 1e-13 * np.eye(width)  # What others span then gains nothing.
             solved = along / blocks if width == 1 else np.linalg.solve(blocks, along)
-            changes[terms] = np.sum(along * solved, axis=(1, 2))
+            changes[terms] = np.einsum("tij,tij->t", along, solved)
         return np.maximum(self.share - changes, 1e-15 * self.share)
 
     def flip(self, term: int) -> bool:
@@ -83,7 +85,7 @@ class SweptFit:
         pivot = self._blocks[group][cell]
         if not _TRUSTED < sign * pivot < 1 / _TRUSTED:
             return False
-        if self.share - step[-1] ** 2 / pivot < _TRUSTED * self._refitted_share:
+        if self.share - self._along_y[column] ** 2 / pivot < _TRUSTED * self._refitted_share:
             return False
         # With this entry, the change of rank one also rescales the column's own row.
         step[column], step[-1] = pivot + sign, self._along_y[column]
@@ -104,42 +106,51 @@ class SweptFit:
     def _earlier_column(self, column: int) -> np.ndarray:
         if self._earlier is not None:
             return self._earlier[column]
-        if column in self._held:
-            return self._held_rows[self._held.searchsorted(column)]
-        values = self._residuals[:, column] @ self._residuals
-        values[self._held] = self._held_rows[:, column]
+        held, factor = self._held, self._factor
+        if column in held:
+            values = -self._solver[place := held.searchsorted(column)] @ factor
+            values[held] = -self._inverse[place]
+        else:
+            values = self._residuals[:, column] @ self._residuals
+            values[held] = -self._solver @ factor[:, column]
         return values
 
     def _refit(self) -> bool:
         """Work S out from a QR decomposition. False if the model is singular."""
-        design = self.design
-        norms = np.sqrt(np.append(np.full(design.n_columns, design.nobs), design.null_rss))
-        held, factor = design.columns_of(np.flatnonzero(self.is_in)), design.factor / norms
-        k, pivots, root = len(held), np.empty(0), np.empty((0, 0))
+        design, factor = self.design, self._factor
+        self._held = held = design.columns_of(np.flatnonzero(self.is_in))
+        k, pivots = len(held), np.empty(0)
+        root, self._solver, residuals = np.empty((0, 0)), np.empty((0, len(factor))), factor
         if k:
-            mirrors, upper = linalg.qr(factor[:, held], mode="raw", check_finite=False)
-            factor = linalg.lapack.dormqr("R", "N", *mirrors, factor.T, 64 * len(norms), True)[0].T
-            pivots = np.abs(upper.diagonal()) * norms[held]
+            directions, upper = linalg.qr(factor[:, held], check_finite=False)
+            pivots = np.abs(upper.diagonal()) * self._norms[held]
             np.fill_diagonal(upper, np.where(pivots > 0, upper.diagonal(), 1e-16))
-            root = linalg.lapack.dtrtri(upper)[0]
-        loadings, residuals = factor[:k], factor[k:]
-        loadings[:, held], residuals[:, held] = root.T, 0.0
-        self._held, self._held_rows, self._residuals = held, -root @ loadings, residuals
+            root = linalg.lapack.dtrtri(upper[:k])[0]
+            self._solver, residuals = root @ directions.T[:k], directions.T[k:] @ factor
+            residuals[:, held] = 0.0
+        self._inverse, self._residuals = root @ root.T, residuals
 
         self._blocks = []
         for terms, columns in self._groups:
-            inside, outside = (part.T[columns] for part in (loadings, residuals))
-            blocks = outside @ outside.transpose(0, 2, 1)
-            inside = inside[self.is_in[terms]]
-            blocks[self.is_in[terms]] = -inside @ inside.transpose(0, 2, 1)
+            if columns.shape[1] == 1:
+                blocks = np.einsum("ij,ij->j", residuals, residuals)[columns, None]
+            else:
+                blocks = (outside := residuals.T[columns]) @ outside.transpose(0, 2, 1)
+            places = held.searchsorted(columns[self.is_in[terms]])
+            blocks[self.is_in[terms]] = -self._inverse[places[:, :, None], places[:, None]]
             self._blocks.append(blocks)
         # Wide data keep the residuals, which take less room than S.
         self._earlier = None
         self._along_y = self._earlier_column(design.n_columns)
         if design.n_columns <= 2 * len(factor):
+            rows = -self._solver @ factor
+            rows[:, held] = -self._inverse
             self._earlier = residuals.T @ residuals
-            self._earlier[held], self._earlier[:, held] = self._held_rows, self._held_rows.T
-        room = _PENDING_STEPS if self._earlier is not None else len(factor)
-        self._steps, self._pivots = np.empty((room, len(norms))), np.empty(room)
+            self._earlier[held], self._earlier[:, held] = rows, rows.T
+        # Without S, each step passes over the steps and the residuals, and a refit shortens both.
+        room = (
+            _PENDING_STEPS if self._earlier is not None else max(_PENDING_STEPS, len(factor) // 4)
+        )
+        self._steps, self._pivots = np.empty((room, factor.shape[1])), np.empty(room)
         self._taken, self._refitted_share = 0, self.share
         return bool(np.all(pivots >= design.tolerance[held]))
