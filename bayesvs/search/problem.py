@@ -155,12 +155,20 @@ class Problem(ABC):
 
 def warn_if_unconverged(posterior: Posterior, design: Regression) -> None:
     run = posterior.run
-    if run is not None and not run.converged:
-        hint = " With so few rows, models that nearly interpolate trap the chains: set max_size."
-        warn(
-            f"The sampler stopped at its cap, after {run.chains * run.sweeps_trace[-1]:,} sweeps. "
-            f"The inclusion probability of {design.terms[run.mcse.argmax()]!r} has a Monte Carlo "
-            f"error of {run.mcse.max():.2g}, above mcse={run.target:g}. Raise max_sweeps or mcse, "
-            f"and look at plot_convergence().{hint if design.n_columns >= design.dof else ''}",
-            ConvergenceWarning,
-        )
+    if run is None or run.converged:
+        return
+    sweeps = f"{run.chains * run.sweeps_trace[-1]:,} sweeps"
+    # The trace holds the error that the chains themselves saw.
+    if run.mcse_trace[-1] < run.target:
+        cause = f"In {sweeps} the sampler never drew a probable model that its search found."
+        remedy = "Lower mcse for a longer run, and look at top_models()."
+    else:
+        cause = f"The sampler stopped at its cap, after {sweeps}."
+        remedy = "Raise max_sweeps or mcse, and look at plot_convergence()."
+    if design.n_columns >= design.dof:
+        remedy += " With so few rows, models that nearly interpolate trap the chains: set max_size."
+    warn(
+        f"{cause} The inclusion probability of {design.terms[run.mcse.argmax()]!r} has a Monte "
+        f"Carlo error of {run.mcse.max():.2g}, above mcse={run.target:g}. {remedy}",
+        ConvergenceWarning,
+    )
