@@ -31,17 +31,23 @@ class _FieldType(AttributeTemplate):
     key = Reference
 
     def resolve(self, kind: Any, name: str) -> Any:
-        return kind.record[kind.record.fields.index(name)]
+        field = kind.record[kind.record.fields.index(name)]
+        return Reference(field) if isinstance(field, types.BaseNamedTuple) else field
 
 
 @lower_getattr_generic(Reference)
 def _field(context: Any, builder: Any, kind: Reference, address: Any, name: str) -> Any:
-    return builder.load(cgutils.gep_inbounds(builder, address, 0, kind.record.fields.index(name)))
+    place = kind.record.fields.index(name)
+    field = cgutils.gep_inbounds(builder, address, 0, place)
+    return field if isinstance(kind.record[place], types.BaseNamedTuple) else builder.load(field)
 
 
 @intrinsic
 def by_reference(typing: Any, record: Any) -> Any:
-    """A value with the same fields, which lasts until the calling function returns."""
+    """A value with the same fields, which lasts until the calling function returns.
+
+    A named tuple within it is handed on by its address too.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return cgutils.alloca_once_value(builder, arguments[0])

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy import sparse
 
 from bayesvs.search import bits
 from bayesvs.search.posterior import Run, Sample
@@ -20,6 +19,8 @@ _CALL_WORK = 1e9
 # Each chain is held in 8 to 16 equal batches, of which the first is burn-in.
 _BATCHES = 8
 _DRAWS_PER_BATCH = 256
+# The first batch is cut to this, since it is thrown away. Merging lengthens it if the run is long.
+_MAX_WARM_UP = 256
 
 
 class Segment(NamedTuple):
@@ -69,12 +70,16 @@ def run_chains(
     stopping: Stopping,
     workers: Workers,
     adapt: Callable[[np.ndarray, list, np.random.Generator], list] | None = None,
+    sharpen: Callable[[np.ndarray, np.ndarray, int], np.ndarray] | None = None,
 ) -> Draws:
     """Add a batch to every chain until the error is below the target, or the cap is reached.
 
-    `adapt` takes the inclusion probabilities by chain and batch, the chains' states and a
+    `adapt` takes the means of `Segment.sums` by chain and batch, the chains' states and a
     generator, and returns the states to go on from. It is called after the first batch and whenever
     the batches double in length. That is ever more seldom, so the averages keep their limit.
+
+    `sharpen` takes the means by chain and batch, the draws and a batch's length, and returns means
+    that vary less.
     """
     seeds = np.random.SeedSequence(stopping.seed)
     states = [sampler.start(c, np.random.default_rng(s)) for c, s in enumerate(seeds.spawn(CHAINS))]
@@ -88,7 +93,8 @@ def run_chains(
 
     with workers.bar("Sampling") as report:
         while True:
-            every, parts, left = max(1, length // kept), [], length
+            every, parts = max(1, length // kept), []
+            left = length if sweeps else min(length, _MAX_WARM_UP)
             while left:
                 # Short calls keep Ctrl-C prompt. Their length follows counted work, not a clock.
                 affordable = _floor_power(_CALL_WORK * sweeps * CHAINS / work) if work else 2
@@ -108,14 +114,18 @@ def run_chains(
             capped = (sweeps + length * (1 + is_full)) * CHAINS > cap or work >= max_work
             if count >= (3 if capped else _BATCHES):
                 means = np.array([[batch.sums for batch in c[1:]] for c in batches]) / length
+                if sharpen:
+                    models = np.vstack([batch.models for c in batches for batch in c[1:]])
+                    means = sharpen(means, models, length)
                 mcse = _error(means[..., :n_terms])
                 trace.append((sweeps, means[..., :n_terms].mean(axis=(0, 1)), mcse.max()))
                 if mcse.max() < stopping.mcse or capped:
                     break
                 precision = (stopping.mcse / mcse.max()) ** 2
             if adapt and (is_full or count == 1):
-                sums = np.array([[batch.sums[:n_terms] for batch in c] for c in batches])
-                states = adapt(sums / length, states, np.random.default_rng(seeds.spawn(1)[0]))
+                sums = np.array([[batch.sums for batch in c] for c in batches])
+                means = sums[:, 1:] / length if is_full else sums / sweeps
+                states = adapt(means, states, np.random.default_rng(seeds.spawn(1)[0]))
             if is_full:
                 # Merging batches in pairs keeps memory flat, and lets the burn-in grow.
                 stride, length = 2 if length >= kept else 1, 2 * length
@@ -156,10 +166,9 @@ def calibrated(models: np.ndarray, states: np.ndarray, inclusion: np.ndarray) ->
     """Draws, reweighted so that their inclusion frequencies meet the more accurate `inclusion`."""
     rows, terms = bits.members(models)
     counts = np.bincount(terms, minlength=len(inclusion))
-    by_term = sparse.csc_array(
-        (np.ones(len(rows), bool), (rows, terms)), (len(models), len(counts))
-    )
-    holders = np.split(by_term.indices.astype(np.intp), by_term.indptr[1:])
+    # A stable sort of short integers is by radix, and takes linear time.
+    by_term = np.argsort(terms.astype(np.min_scalar_type(len(counts))), kind="stable")
+    holders = np.split(rows[by_term], np.cumsum(counts))
     weights, total = np.ones(len(models)), float(len(models))
     for term in np.tile(np.flatnonzero(np.minimum(counts, len(models) - counts) >= 20), 3):
         mass, wanted = weights[holders[term]].sum(), np.clip(inclusion[term], 1e-9, 1 - 1e-9)

@@ -1,4 +1,4 @@
-"""One chain's model: the posterior odds of a term given the rest, and how to flip it."""
+"""One chain's model: what flipping a term would do to its weight, and how to flip it."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesvs.compiled.jit import helper, inlined
 from bayesvs.compiled.linear_algebra import cholesky
+from bayesvs.compiled.simd import WIDTH, aligned, load, store
 from bayesvs.linear.collapsed.basis import (
     TRUSTED,
     WORK,
@@ -21,6 +22,7 @@ from bayesvs.linear.collapsed.basis import (
     push,
     remove,
 )
+from bayesvs.linear.collapsed.tableau import pivot_on
 from bayesvs.linear.evidence_lookup import EvidenceTable, log_marginal
 from bayesvs.search.rules import Rules, holds, may_add, may_drop, toggle
 
@@ -32,6 +34,7 @@ class Weights(NamedTuple):
     """All that decides a model's posterior weight."""
 
     columns: Columns
+    first_tableau: np.ndarray  # if not empty, chains keep a tableau, and of a basis only k and RSS
     rules: Rules
     table: EvidenceTable
     log_factors: np.ndarray  # by term, from both priors
@@ -43,6 +46,7 @@ class Weights(NamedTuple):
 class Chain(NamedTuple):
     model: np.ndarray
     basis: Basis
+    tableau: np.ndarray
     counts: np.ndarray
     scores: np.ndarray
     clocks: np.ndarray  # by term: the uniform number that decides its next flip
@@ -64,6 +68,7 @@ def new_chain(weights: Weights, model: np.ndarray) -> Chain:
     return Chain(
         model=model.copy(),
         basis=new_basis(weights.columns, len(weights.table.scale)),
+        tableau=aligned(*weights.first_tableau.shape),
         counts=np.zeros(2, dtype=np.int64),
         scores=np.zeros(2),
         clocks=np.empty(len(weights.log_factors)),
@@ -80,39 +85,70 @@ def log_weight(weights: Weights, chain: Chain) -> float:
 
 
 @helper
-def log_odds(weights: Weights, chain: Chain, term: int) -> float:
-    """The posterior log odds of the term being in, given the rest of the model."""
-    size, log_size = chain.counts[SIZE], weights.rules.log_size
-    if holds(chain.model, 0, term):
-        return _log_loss(weights, chain, term) + log_size[size] - log_size[size - 1]
-    gain = log_gain(weights, chain, term)
-    return gain + log_size[size + 1] - log_size[size] if gain > -np.inf else gain
-
-
-@helper
-def log_gain(weights: Weights, chain: Chain, term: int) -> float:
-    """What adding the term adds to the log weight, but for the prior on sizes; -inf if barred."""
-    rules, basis = weights.rules, chain.basis
-    k, rss, first = basis.tallies[K], basis.rss[0], rules.starts[term]
-    width = rules.starts[term + 1] - first
-    if not may_add(rules, chain.model, 0, term, chain.counts[SIZE], k):
+def log_change(weights: Weights, chain: Chain, term: int) -> float:
+    """What the term's flip adds to the log weight, but for the prior on sizes; -inf if barred."""
+    rules, basis, tableau = weights.rules, chain.basis, chain.tableau
+    k, first, is_in = basis.tallies[K], rules.starts[term], holds(chain.model, 0, term)
+    width, sign = rules.starts[term + 1] - first, -1 if is_in else 1
+    if is_in:
+        if not may_drop(rules, chain.model, term):
+            return -np.inf
+    elif not may_add(rules, chain.model, 0, term, chain.counts[SIZE], k):
         return -np.inf
-    if k + width >= len(weights.table.scale):
+    if k + sign * width >= len(weights.table.scale):
         chain.counts[OVERFLOW] |= TOO_LARGE
         return -np.inf
-    pivot, along_y = project(weights.columns, basis, first)
-    q = rss - along_y**2 / pivot
-    if width == 1 and pivot > 0 and pivot * q > 10 * TRUSTED * rss:
-        log_det = np.log(pivot) if weights.determinant_power else 0.0
+
+    if len(tableau) and width == 1 and not weights.determinant_power:
+        along_y = tableau[len(tableau) - 2, first]
+        q, log_det = basis.rss[0] - along_y**2 / tableau[first, first], 0.0
     else:
-        q, log_det = _try_columns(weights.columns, basis, weights.min_pivots, first, width)
+        q, log_det = _after_flip(weights, chain, first, width, sign)
         if log_det == -np.inf:
             return -np.inf
     if q < weights.min_q:
         chain.counts[OVERFLOW] |= TOO_GOOD
     basis.tallies[WORK] += _ODDS_WORK
-    gain = log_marginal(weights.table, k + width, q) - chain.scores[MARGINAL]
-    return gain + weights.log_factors[term] - weights.determinant_power * log_det
+    change = log_marginal(weights.table, k + sign * width, q) - chain.scores[MARGINAL]
+    return change + sign * weights.log_factors[term] - weights.determinant_power * log_det
+
+
+@helper
+def _after_flip(
+    weights: Weights, chain: Chain, first: int, width: int, sign: int
+) -> tuple[float, float]:
+    """The RSS once these columns have come or gone, and the change in ``log|X'X|``.
+
+    With b the coefficients of those that go, and V their block of ``(X'X)^-1``, the RSS grows by
+    ``b'V^-1 b``. The change is -inf if the model would be singular.
+    """
+    basis, tableau, block = chain.basis, chain.tableau, chain.block
+    k, rss, root = basis.tallies[K], basis.rss[0], basis.root
+    if len(tableau):
+        for i in range(width):
+            block[width, i] = tableau[len(tableau) - 2, first + i]
+            for j in range(i + 1):
+                block[i, j] = sign * tableau[first + i, first + j]
+    elif sign < 0:
+        for i in range(width):
+            row = basis.place[first + i]
+            block[width, i] = dot(root, row, basis.vectors, Y_LOADINGS, k)
+            for j in range(i + 1):
+                block[i, j] = dot(root, row, root, basis.place[first + j], k)
+    else:
+        pivot, along_y = project(weights.columns, basis, first)
+        q = rss - along_y**2 / pivot
+        if width == 1 and pivot > 0 and pivot * q > 10 * TRUSTED * rss:
+            return q, np.log(pivot) if weights.determinant_power else 0.0
+        return _try_columns(weights.columns, basis, weights.min_pivots, first, width)
+
+    basis.tallies[WORK] += width * width * (k + width)
+    cholesky(block, width, width + 1, 1e-100)
+    log_det = 0.0
+    for i in range(width):
+        rss -= sign * block[width, i] ** 2
+        log_det += 2.0 * np.log(block[i, i]) if weights.determinant_power else 0.0
+    return rss, log_det
 
 
 @helper
@@ -135,44 +171,6 @@ def _try_columns(
 
 
 @helper
-def _log_loss(weights: Weights, chain: Chain, term: int) -> float:
-    """The same for a term that is in; +inf if it may not leave.
-
-    With b and V its coefficients and their block of (X'X)^-1, the RSS grows by ``b'V^-1 b``.
-    """
-    if not may_drop(weights.rules, chain.model, term):
-        return np.inf
-    basis, first = chain.basis, weights.rules.starts[term]
-    k, width = basis.tallies[K], weights.rules.starts[term + 1] - first
-    if width == 1 and not weights.determinant_power:
-        row = basis.place[first]
-        b = dot(basis.root, row, basis.vectors, Y_LOADINGS, k)
-        change, log_det = b * b / dot(basis.root, row, basis.root, row, k), 0.0
-    else:
-        change, log_det = _wald(basis, chain.block, first, width)
-    basis.tallies[WORK] += _ODDS_WORK + width * width * k
-    loss = chain.scores[MARGINAL] - log_marginal(weights.table, k - width, basis.rss[0] + change)
-    return loss + weights.log_factors[term] + weights.determinant_power * log_det
-
-
-@helper
-def _wald(basis: Basis, block: np.ndarray, first: int, width: int) -> tuple[float, float]:
-    """``b'V^-1 b`` and ``log|V|``."""
-    k, root = basis.tallies[K], basis.root
-    for i in range(width):
-        row = basis.place[first + i]
-        block[width, i] = dot(root, row, basis.vectors, Y_LOADINGS, k)
-        for j in range(i + 1):
-            block[i, j] = dot(root, row, root, basis.place[first + j], k)
-    cholesky(block, width, width + 1, 1e-100)
-    change = log_det = 0.0
-    for i in range(width):
-        change += block[width, i] ** 2
-        log_det += 2.0 * np.log(block[i, i])
-    return change, log_det
-
-
-@helper
 def flip(weights: Weights, chain: Chain, term: int) -> None:
     toggle(chain.model, 0, term)
     smallest = _update(weights, chain, term)
@@ -185,6 +183,9 @@ def flip(weights: Weights, chain: Chain, term: int) -> None:
 def rebuild(weights: Weights, chain: Chain) -> None:
     """Fit the model afresh, so that rounding errors do not pile up."""
     clear(chain.basis)
+    for i in range(len(chain.tableau)):
+        for j in range(0, chain.tableau.shape[1], WIDTH):
+            store(chain.tableau, i, j, load(weights.first_tableau, i, j))
     chain.counts[SIZE] = 0
     chain.scores[MARGINAL] = log_marginal(weights.table, chain.counts[SIZE], 1.0)
     chain.scores[REST] = 0.0
@@ -199,7 +200,13 @@ def _update(weights: Weights, chain: Chain, term: int) -> float:
     basis, starts, smallest = chain.basis, weights.rules.starts, 1.0
     sign = 1 if holds(chain.model, 0, term) else -1
     for column in range(starts[term], starts[term + 1]):
-        pivot = push(weights.columns, basis, column) if sign > 0 else remove(basis, column)
+        if len(chain.tableau):
+            pivot, y = pivot_on(chain.tableau, column, sign), len(chain.tableau) - 2
+            basis.rss[0] = chain.tableau[y, y]
+            basis.tallies[K] += sign
+            basis.tallies[WORK] += y * (y + WIDTH)
+        else:
+            pivot = push(weights.columns, basis, column) if sign > 0 else remove(basis, column)
         smallest = min(smallest, pivot)
         if weights.determinant_power:
             chain.scores[REST] -= sign * weights.determinant_power * np.log(max(pivot, 1e-100))

@@ -9,17 +9,15 @@ from bayesvs.compiled.simd import aligned, padded
 from bayesvs.linear.collapsed import schedule
 from bayesvs.linear.collapsed.basis import WORK, Columns
 from bayesvs.linear.collapsed.chain import OVERFLOW, TOO_GOOD, TOO_LARGE, Weights, new_chain
+from bayesvs.linear.collapsed.controls import controlled
 from bayesvs.linear.collapsed.groups import Neighbourhoods
 from bayesvs.linear.collapsed.starts import hinted_models, pruned_models, random_regular_model
-from bayesvs.linear.collapsed.sweep_kernel import Moves, Record, sweep
+from bayesvs.linear.collapsed.sweep_kernel import PROBABILITY, SQUARED_DRIFT, Moves, Record, sweep
+from bayesvs.linear.collapsed.tableau import first_tableau
 from bayesvs.linear.evidence import MIN_Q, LinearEvidence
 from bayesvs.linear.evidence_table import tabulate
 from bayesvs.search import bits
-from bayesvs.search.chains import (
-    Segment,
-    Stopping,
-    run_chains,
-)
+from bayesvs.search.chains import Segment, Stopping, run_chains
 from bayesvs.search.posterior import Posterior
 from bayesvs.search.sampled import sampled_posterior
 from bayesvs.search.space import ModelSpace
@@ -39,7 +37,8 @@ def sample_models(
 ) -> Posterior:
     sampler = CollapsedSampler(evidence, space)
     sampler.find_peaks(stopping.seed, workers)
-    draws = run_chains(sampler, stopping, workers, partial(sampler.adapt, workers=workers))
+    adapt = partial(sampler.adapt, workers=workers)
+    draws = run_chains(sampler, stopping, workers, adapt, controlled)
     return sampled_posterior(draws, space.n_terms, sampler.ranked, sampler.peaks)
 
 
@@ -94,10 +93,12 @@ class CollapsedSampler:
         A region's log weight is its models' mean log weight plus their entropy, which is at most
         that of independent terms. Where even that is far below one known model, a chain is wasted.
         """
+        means = means.reshape(*means.shape[:2], 3, -1)
+        overall = means.mean(axis=(0, 1))
         peaks, heights = self._climbed(models, self._summits, rng, workers)
-        self._settle_on(peaks, heights, rng, workers, means.mean(axis=(0, 1)))
-        self.moves = schedule.with_strides(self.moves, means.std(axis=(0, 1)))
-        probs, current = np.clip(means[:, -1], 0, 1), np.array(models)
+        self._settle_on(peaks, heights, rng, workers, overall[PROBABILITY])
+        self.moves = schedule.with_period(self.moves, overall[PROBABILITY], overall[SQUARED_DRIFT])
+        probs, current = np.clip(means[:, -1, PROBABILITY], 0, 1), np.array(models)
         most = np.sum(special.entr(probs) + special.entr(1 - probs), axis=1)
         most += self.evidence.log_evidence(current) + self.space.log_prior(current)
         return list(np.where(most[:, None] < heights[0] - _NEGLIGIBLE, peaks[0], current))
@@ -128,7 +129,8 @@ class CollapsedSampler:
         self.peaks = self._summits[heights >= heights[0] - _NEGLIGIBLE]
         # A term that is likely near any peak must be offered flips, wherever the chains have been.
         tasks = [(peak, 1, 1, rng.integers(2**63)) for peak in self.peaks]
-        near_peaks = np.max([s.sums for s in self._run(self._plain, tasks, workers)], axis=0)
+        segments = self._run(self._plain, tasks, workers)
+        near_peaks = np.max([s.sums[: self.space.n_terms] for s in segments], axis=0)
         moves = schedule.with_jumps(self._plain, self._summits, heights)
         probs = np.maximum(probs, near_peaks / 2)
         self.moves = schedule.with_rates(moves, self.space, self.columns, probs)
@@ -175,6 +177,7 @@ class CollapsedSampler:
         ks, min_q = space.column_counts, max(self.min_q, evidence.min_q, MIN_Q)
         return Weights(
             columns=self.columns,
+            first_tableau=first_tableau(self.columns.gram, evidence.design.dof),
             rules=space.rules,
             table=tabulate(evidence, ks[ks <= self.max_k], min_q, _TABLE_ERROR),
             log_factors=evidence.term_factors + space.log_odds,
@@ -214,8 +217,8 @@ def _advance(
 ) -> tuple[Segment, int]:
     chain, kept = new_chain(weights, model), sweeps // every
     models = np.empty((kept, len(model)), dtype=np.int64)
-    record = Record(np.zeros(len(moves.order)), models, np.empty(kept))
+    record = Record(np.zeros((3, len(moves.order))), models, np.empty(kept))
     sweep(weights, moves, chain, np.random.default_rng(seed), sweeps, record)
     work = float(chain.basis.tallies[WORK])
-    segment = Segment(chain.model, record.sums, models, record.log_weights[:, None], work)
+    segment = Segment(chain.model, record.sums.ravel(), models, record.log_weights[:, None], work)
     return segment, int(chain.counts[OVERFLOW])

@@ -11,8 +11,9 @@ from bayesvs.search.space import ModelSpace
 _OFFERS = 16
 # However hopeless the terms look, a sweep offers flips to about this many columns.
 _LEAST_OFFERED = 128
-# A term's stride doubles for each of these shares of the largest error that its own is below.
-_STRIDE_ERRORS = np.array([0.5, 0.25, 0.1])
+# Flips move a term freely if they see this share of its variance, or if it has next to none.
+_FREE_SHARE, _NO_VARIANCE = 0.1, 0.005
+_LONG_PERIOD = 8
 _SWAP_RATE = 0.0625
 _MAX_POOLS, _TERMS_PER_SWAP = 128, 1000
 _POOL_CORRELATION = 0.7
@@ -25,7 +26,6 @@ def plain_moves(space: ModelSpace) -> Moves:
     steps, everything = np.diff(space.possible_sizes), np.arange(space.n_terms, dtype=np.int64)
     return Moves(
         offer_rates=np.ones(space.n_terms),
-        strides=np.ones(space.n_terms, dtype=np.int64),
         pools=everything,
         pool_starts=np.array([0, space.n_terms], dtype=np.int64),
         swap_rates=np.array([_SWAP_RATE]),
@@ -60,15 +60,14 @@ def with_rates(moves: Moves, space: ModelSpace, columns: Columns, probs: np.ndar
     )
 
 
-def with_strides(moves: Moves, errors: np.ndarray) -> Moves:
-    """Look less often at the terms whose probabilities are already known far better than others'.
+def with_period(moves: Moves, probs: np.ndarray, squared_drifts: np.ndarray) -> Moves:
+    """Try the dearer moves seldom, if flips move every term freely.
 
-    Not where offers are rationed: there the errors come from many terms that each have little.
+    A term's mean squared drift is its variance given the rest. Where substitutes or rival peaks
+    hold it fast, that is a small share of its whole variance.
     """
-    if moves.offer_rates.min() < 1:
-        return moves
-    is_small = errors[:, None] < errors.max() * _STRIDE_ERRORS
-    return moves._replace(strides=2 ** is_small.sum(axis=1, dtype=np.int64))
+    is_free = squared_drifts >= _FREE_SHARE * (probs * (1 - probs) - _NO_VARIANCE)
+    return moves._replace(period=_LONG_PERIOD if is_free.all() else 1)
 
 
 def _substitutes(

@@ -25,8 +25,7 @@ from bayesvs.linear.collapsed.chain import (
     Chain,
     Weights,
     flip,
-    log_gain,
-    log_odds,
+    log_change,
     log_weight,
     rebuild,
 )
@@ -44,7 +43,6 @@ class Moves(NamedTuple):
     """What a sweep tries, and how often. Any choice leaves the posterior as it is."""
 
     offer_rates: np.ndarray  # by term
-    strides: np.ndarray  # by term, a power of two: only one sweep in so many looks at it
     pools: np.ndarray  # their terms, end to end; the first pool holds every term
     pool_starts: np.ndarray
     swap_rates: np.ndarray  # by pool
@@ -53,16 +51,21 @@ class Moves(NamedTuple):
     jump_rates: np.ndarray
     gaps: np.ndarray  # the steps above 1 between sizes that the prior allows
     order: np.ndarray  # the terms, with parents before their children
+    period: int = 1  # a power of two: only one sweep in so many tries more than flips
     greedy: bool = False  # go only uphill, and stop at the top
     reversible: bool = False  # between two draws, go through the moves in either direction
 
 
 class Record(NamedTuple):
-    """Each term's probability, summed over the sweeps, and evenly spaced draws."""
+    """Sums over the sweeps, by term, and evenly spaced draws."""
 
     sums: np.ndarray
     models: np.ndarray
     log_weights: np.ndarray
+
+
+# In Record.sums: a term's probability given the rest, that less its indicator, and the square.
+PROBABILITY, DRIFT, SQUARED_DRIFT = range(3)
 
 
 @kernel
@@ -80,7 +83,7 @@ def sweep(
     for done in range(sweeps):
         if moves.reversible and done % every == 0:
             backward = rng.random() < 0.5
-        gain = _one_sweep(weights, moves, chain, rng, record.sums, done, sweeps, backward)
+        gain = _one_sweep(weights, moves, chain, rng, record.sums, done, backward)
         if chain.counts[OVERFLOW] or (moves.greedy and gain < 1e-3):
             return
         if (done + 1) % every == 0:
@@ -97,27 +100,28 @@ def _one_sweep(
     rng: np.random.Generator,
     sums: np.ndarray,
     done: int,
-    sweeps: int,
     backward: bool,
 ) -> float:
     """Try each flip, swap, jump and step over a gap in the sizes. Returns the log weight's rise."""
     if done % _REBUILD_EVERY == 0:
         rebuild(weights, chain)
     if done % _REBUILD_EVERY == 0 or moves.reversible:
-        for term in range(len(sums)):
+        for term in range(len(chain.clocks)):
             chain.clocks[term] = rng.random()
-    rules, start, n_terms = weights.rules, log_weight(weights, chain), len(sums)
+    rules, start, n_terms = weights.rules, log_weight(weights, chain), len(chain.clocks)
     pools, jumps = len(moves.swap_rates), len(moves.jumps)
-    count = n_terms + pools + jumps + len(moves.gaps)
+    only_flips = done & (moves.period - 1) and not moves.reversible
+    count = n_terms if only_flips else n_terms + pools + jumps + len(moves.gaps)
     for step in range(count):
         term = count - 1 - step if backward else step
         if term < n_terms:
             is_in, rate = holds(chain.model, 0, term), moves.offer_rates[term]
-            stride = 1 if moves.reversible else moves.strides[term]
-            if done & (stride - 1) == 0 and (is_in or rate == 1.0 or rng.random() < rate):
-                against = rate * np.exp(-log_odds(weights, chain, term))
-                sums[term] += min(stride, sweeps - done) / (1.0 + against)
-                ratio = against if is_in else 1.0 / against
+            if rate == 1.0 or is_in or rng.random() < rate:
+                ratio = _flip_ratio(weights, chain, term) * (rate if is_in else 1.0 / rate)
+                drift = (1 - 2 * is_in) * ratio / (1.0 + ratio)
+                sums[PROBABILITY, term] += is_in + drift
+                sums[DRIFT, term] += drift
+                sums[SQUARED_DRIFT, term] += drift**2
                 if ratio > 1.0 if moves.greedy else _is_due(chain.clocks, term, ratio):
                     flip(weights, chain, term)
             continue
@@ -136,6 +140,14 @@ def _one_sweep(
             _move(weights, moves.order, chain, np.log(rng.random()) - log_hastings)
     chain.basis.tallies[WORK] += _SKIP_WORK * n_terms
     return log_weight(weights, chain) - start
+
+
+@inlined
+def _flip_ratio(weights: Weights, chain: Chain, term: int) -> float:
+    """What the term's flip multiplies the model's weight by, kept finite."""
+    size, log_size = chain.counts[SIZE], weights.rules.log_size
+    change = log_size[size - 1 if holds(chain.model, 0, term) else size + 1] - log_size[size]
+    return np.exp(min(change + log_change(weights, chain, term), 600.0))
 
 
 @inlined
@@ -165,7 +177,7 @@ def _swap(
     for i, term in enumerate(pool):
         odds[i], rate = -np.inf, moves.offer_rates[term]
         if term == gone or (not holds(chain.model, 0, term) and (rate == 1 or rng.random() < rate)):
-            odds[i] = log_gain(weights, chain, term)
+            odds[i] = log_change(weights, chain, term)
             best = max(best, odds[i])
     total, chosen = 0.0, gone
     for i, term in enumerate(pool):
@@ -254,7 +266,7 @@ def _move(weights: Weights, order: np.ndarray, chain: Chain, least_gain: float) 
                 flip(weights, chain, term)
     for term in order:
         if allowed and holds(chain.proposal, 0, term) and not holds(model, 0, term):
-            allowed = log_gain(weights, chain, term) > -np.inf
+            allowed = log_change(weights, chain, term) > -np.inf
             if allowed:
                 flip(weights, chain, term)
     if allowed and log_weight(weights, chain) - start > least_gain:

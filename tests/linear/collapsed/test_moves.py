@@ -15,7 +15,7 @@ SWEEPS = 2**15
 
 @pytest.fixture
 def sampler(regression_frame, monkeypatch):
-    """Four terms, with uneven rates and strides, a pool of two, and no inner products kept."""
+    """Four terms, with uneven rates, a pool of two, and no inner products kept."""
     design = BayesVarSel.from_formula("y ~ .", regression_frame(20, 4, (0.4, 0.3, 0.2))).design
     problem = LinearProblem(design, priors.GPrior(4), priors.Uniform().log_weights(design))
     columns = sampler_module._columns(problem.evidence)._replace(gram=np.empty((0, 0)))
@@ -23,7 +23,7 @@ def sampler(regression_frame, monkeypatch):
     sampler = CollapsedSampler(problem.evidence, problem.space)
     sampler.moves = sampler.moves._replace(
         offer_rates=np.array([0.2, 1.0, 0.5, 0.1]),
-        strides=np.array([1, 2, 1, 4]),
+        period=2,
         pools=np.array([0, 1, 2, 3, 0, 3]),
         pool_starts=np.array([0, 4, 6]),
         swap_rates=np.array([0.2, 0.5]),
@@ -39,7 +39,7 @@ def test_draws_and_averages_are_those_of_the_posterior(sampler, reversible):
     segment = sampler.advance([(models[0], 4 * SWEEPS, 1, 0)], Workers(1), reversible)[0]
     np.testing.assert_allclose(np.bincount(segment.models[:, 0]) / 4 / SWEEPS, probs, atol=0.005)
     np.testing.assert_allclose(
-        segment.sums / 4 / SWEEPS, probs @ (models >> range(4) & 1), atol=0.008
+        segment.sums[:4] / 4 / SWEEPS, probs @ (models >> range(4) & 1), atol=0.008
     )
     np.testing.assert_allclose(
         segment.states[:50, 0], sampler.evidence.log_evidence(segment.models[:50]), atol=1e-5
