@@ -33,6 +33,8 @@ from bayesvs.search.rules import Rules, holds, may_drop, toggle
 
 # Always accepting the better of two equal models would make the chain periodic.
 _EAGERNESS = 0.98
+# Log odds are cut to this, to keep the odds finite.
+_SURE = 600.0
 _REBUILD_EVERY = 128
 _SWAPS_WHEN_FULL = 4
 # What it costs to pass over a term, in multiplications.
@@ -117,8 +119,11 @@ def _one_sweep(
         if term < n_terms:
             is_in, rate = holds(chain.model, 0, term), moves.offer_rates[term]
             if rate == 1.0 or is_in or rng.random() < rate:
-                ratio = _flip_ratio(weights, chain, term) * (rate if is_in else 1.0 / rate)
-                drift = (1 - 2 * is_in) * ratio / (1.0 + ratio)
+                size, sign = chain.counts[SIZE], 1 - 2 * is_in
+                change = rules.log_size[size + sign] - rules.log_size[size]
+                change += log_change(weights, chain, term)
+                ratio = np.exp(min(change, _SURE)) * (rate if is_in else 1.0 / rate)
+                drift = sign * ratio / (1.0 + ratio)
                 sums[PROBABILITY, term] += is_in + drift
                 sums[DRIFT, term] += drift
                 sums[SQUARED_DRIFT, term] += drift**2
@@ -140,14 +145,6 @@ def _one_sweep(
             _move(weights, moves.order, chain, np.log(rng.random()) - log_hastings)
     chain.basis.tallies[WORK] += _SKIP_WORK * n_terms
     return log_weight(weights, chain) - start
-
-
-@inlined
-def _flip_ratio(weights: Weights, chain: Chain, term: int) -> float:
-    """What the term's flip multiplies the model's weight by, kept finite."""
-    size, log_size = chain.counts[SIZE], weights.rules.log_size
-    change = log_size[size - 1 if holds(chain.model, 0, term) else size + 1] - log_size[size]
-    return np.exp(min(change + log_change(weights, chain, term), 600.0))
 
 
 @inlined
