@@ -38,9 +38,10 @@ class Effects:
         self._coefficients, self.names = coefficients, []
         family, variables = coefficients.problem.family, scenario.variables
         link = _ThroughLink(family, coefficients, scenario, draws) if family else None
-        combinations, self._draws, is_level = [], [], []
+        combinations, self._draws, is_level, self._shares = [], [], [], []
         for change in changes:
             self.names.append(change.name)
+            self._shares.append(change.share or np.nan)
             is_level.append(change.kind == "level" and link is None)
             if link is None:
                 weights = np.zeros(len(variables.column_names))
@@ -68,11 +69,17 @@ class Effects:
             shifted = np.clip(values[2:, row] + ends[:, 0] - ends[:, 1], effect.min(), effect.max())
             values[2:, row] = shifted * (values[2:, row] != 0)
         values[1:, self._lacks_error] = np.nan
-        return pd.DataFrame(values.T, self.names, list(COLUMNS))
+        frame = pd.DataFrame((values / self._shares).T, self.names, list(COLUMNS))
+        shares = zip(self.names, np.nan_to_num(self._shares).tolist(), strict=True)
+        frame.attrs["shares"] = {name: share for name, share in shares if share < 1}
+        return frame
 
 
 def treatment_effect(coefficients: Coefficients, alpha: float = 0.05) -> pd.DataFrame:
-    """The treatment's average effect under the model average, or under any one model."""
+    """The treatment's average effect under the model average, or under any one model.
+
+    ``attrs["shares"]`` names each effect that only a share of the rows can show, with that share.
+    """
     scenario = Scenario(coefficients.design.variables)
     return Effects(coefficients, scenario, scenario.treatment_changes()).frame(alpha)
 
@@ -121,7 +128,7 @@ class _ThroughLink:
 
     def effect(self, change: Change) -> tuple[np.ndarray, np.ndarray]:
         """The tangent's weights on the coefficients, and draws of the tangent and the effect."""
-        kind, columns, by, start = change[1:]
+        kind, columns, by, start = change[1:5]
         if self._scenario.is_one_row:
             by = _average(self._scenario.shares, by)[None]
             start = None if start is None else _average(self._scenario.shares, start)[None]

@@ -287,10 +287,12 @@ class Prediction(Pointing):
     def _noise(self, block: slice) -> np.ndarray:
         return 1 / self._weights[block]
 
-    @property
+    @cached_property
     def _trials(self) -> np.ndarray:
-        trials = self._rows.trials
-        return np.broadcast_to(1.0, len(self._weights)) if trials is None else trials
+        """NaN for a row without any, which has a mean but no observation."""
+        if (trials := self._rows.trials) is None:
+            return np.broadcast_to(1.0, len(self._weights))
+        return np.where(trials > 0, trials, np.nan)
 
     def _series(self, values: np.ndarray, name: str) -> pd.Series:
         return pd.Series(values, self._rows.index, name=name, copy=True)

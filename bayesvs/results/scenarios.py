@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import product
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayesvs.data.columns import is_zero_or_one
 from bayesvs.data.sources import Source, Sources
 from bayesvs.data.variables import Variables
 from bayesvs.exceptions import DataError, FormulaError, did_you_mean, quoted
@@ -22,7 +24,8 @@ class Change(NamedTuple):
 
     A "slope" is its derivative along `by`. A "difference" is its rise as the columns go from
     `start` to ``start + by``, and a "level" its value there. Without a `start`, they begin as they
-    are in the scenario. An array of one row stands for all rows.
+    are in the scenario. An array of one row stands for all rows. Rows outside a `share` of
+    them have a `by` of zero, and are left out of the average.
     """
 
     name: str
@@ -30,6 +33,7 @@ class Change(NamedTuple):
     columns: np.ndarray
     by: np.ndarray
     start: np.ndarray | None = None
+    share: float = 1.0
 
 
 class Scenario:
@@ -100,7 +104,10 @@ class Scenario:
         return np.unique(np.concatenate([self.sources.described[name].columns for name in names]))
 
     def encode(
-        self, changes: Mapping[str, Any], columns: np.ndarray, rows: slice = slice(None)
+        self,
+        changes: Mapping[str, Any],
+        columns: np.ndarray,
+        rows: slice | np.ndarray = slice(None),
     ) -> np.ndarray:
         """Some columns, with more variables set: each to one value, or to one for each row."""
         frame = self.sources.frame.iloc[rows].copy(deep=False)
@@ -220,17 +227,45 @@ class Scenario:
         are_dummies = ((values == 0) | (values == 1)).all() and values.sum(axis=1).max() == 1
         for place, column in enumerate(own):
             columns, by, start = own, np.eye(len(own))[[place]], np.zeros((1, len(own)))
+            share = 1.0
             if len(holding) > len(own) and (are_dummies or len(own) == 1):
                 # Two rows that differ in the term show what multiplies it.
                 rows = values.sum(axis=1).argmin(), values[:, place].argmax()
-                settings = ({n: self.sources.frame[n].iloc[row] for n in names} for row in rows)
-                start, end = (self.encode(setting, holding) for setting in settings)
+                settings = [{n: self.sources.frame[n].iloc[row] for n in names} for row in rows]
+                start, end, share = self._where_comparable(settings, holding)
                 columns, by = holding, (end - start) / np.ptp(values[:, place])
             name = self.variables.column_names[column]
             if are_dummies:
-                yield Change(name, "difference", columns, by, start)
+                yield Change(name, "difference", columns, by, start, share)
             else:
-                yield Change(name, "slope", columns, by)
+                yield Change(name, "slope", columns, by, share=share)
+
+    def _where_comparable(
+        self, settings: list[dict[str, Any]], columns: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """The columns under two settings, in the share of rows whose cells were seen under both."""
+        with suppress(DataError):
+            return self.encode(settings[0], columns), self.encode(settings[1], columns), 1.0
+        frame, described = self.sources.frame, self.sources.described
+        others = [s for s in described.values() if s.name not in settings[0]]
+        rows = np.ones(len(frame), dtype=bool)
+        for setting, term in product(settings, described[next(iter(settings[0]))].terms):
+            is_set = frame[list(setting)].eq(list(setting.values())).all(axis=1)
+            if keys := [key for s in others if term in s.terms for key in self._cell_keys(s)]:
+                rows &= is_set.groupby(keys).transform("any").to_numpy()
+        start, end = np.tile(self.exog[:, columns], (2, 1, 1))
+        try:
+            start[rows], end[rows] = [self.encode(setting, columns, rows) for setting in settings]
+        except DataError:
+            return start, end, 0.0
+        return start, end, float(self.shares @ rows)
+
+    def _cell_keys(self, source: Source) -> list[np.ndarray]:
+        """What tells a variable's levels apart: for a number, the dummies of any steps."""
+        if source.kind != "number":
+            return [self.sources.frame[source.name].to_numpy()]
+        own = self.exog[:, source.columns[~self._is_shared[source.columns]]]
+        return [column for column in own.T if source.has_steps and is_zero_or_one(column)]
 
 
 def _checked(source: Source, value: Any) -> Any:

@@ -243,3 +243,30 @@ def test_habits_of_prediction_work_or_point(linear):
         linear.hpm.predict(DATA[:2], linear=True)
     with pytest.raises(AttributeError, match="predicted_mean"):
         _ = linear.get_prediction(DATA[:2]).predicted
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"), [("y ~ x + I(x > 0)*h", None), ("event ~ x + g*h", "logit")]
+)
+def test_a_treatment_is_averaged_over_the_levels_that_show_it(formula, family):
+    can_be_treated = DATA.g != "c" if family else DATA.x > 0
+    data = DATA.assign(h=np.where((DATA.d == 1) & can_be_treated, "v", "u"))
+    results = fit(formula, data=data, treatment="h", family=family)
+    shown = data[can_be_treated]
+    by_hand = (results.predict(shown.assign(h="v")) - results.predict(shown.assign(h="u"))).mean()
+    effect = results.treatment_effect
+    assert effect["mean"].item() == pytest.approx(by_hand, abs=0.02 * effect["sd"].item())
+    assert effect.attrs["shares"] == {"h[T.v]": pytest.approx(len(shown) / N)}
+    assert "h[T.v]: Model average" in str(results.summary())
+
+
+def test_a_row_without_trials_has_a_mean_and_no_observation():
+    data = DATA.assign(failures=DATA.k - 1)
+    results, is_empty = (
+        fit("cbind(event, failures) ~ x", data=data, family="logit"),
+        (DATA.event + DATA.k == 1),
+    )
+    table = results.get_prediction(data).summary_frame()
+    assert table["mean"].notna().all() and table["obs_se"].isna().equals(is_empty)
+    assert results.sample_predictive(data, 2).isna().all().equals(is_empty)
+    assert results.log_score(data) == pytest.approx(results.log_score(data[~is_empty]))
