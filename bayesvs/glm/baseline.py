@@ -200,7 +200,10 @@ def _with_dispersion(design: Design, likelihood: Likelihood, x: np.ndarray, fit:
     asked = design.variables.family
     assert asked is not None
     if asked.name == "poisson" and asked.dispersion is None:
-        dispersion = _pearson(likelihood, fit) * (likelihood.family.dispersion or 1.0)
+        # Where a fitted mean is next to nothing, a pseudo-observation would pass for a wild count.
+        observed = replace(likelihood, y=design.variables.endog)
+        dispersion = min(_pearson(likelihood, fit), _pearson(observed, fit))
+        dispersion *= likelihood.family.dispersion or 1.0
         # A response that is no count has units, so no variance is natural for it.
         least = 1.0 if _is_count(design.variables.endog) else 1e-8 * likelihood.y.mean()
         return replace(likelihood, family=replace(asked, dispersion=float(max(dispersion, least))))

@@ -80,13 +80,12 @@ class Confinement:
         self, roots: np.ndarray, x: np.ndarray, eta: np.ndarray, weights: np.ndarray
     ) -> None:
         """Add information to the rows that lack some, until none does. `roots` is overwritten."""
-        held, models = weights * self._information(eta), np.arange(len(roots))
+        held, models = weights * self._information(eta, 0 * eta), np.arange(len(roots))
         added, loadings = np.zeros_like(eta), roots.transpose(0, 2, 1) @ x
         for _ in range(_MAX_ROUNDS):
             variances = np.einsum("mki,mki->mi", loadings, loadings)
             reach = np.maximum(variances - self._slack, 0.0)
-            inward = np.maximum(np.abs(eta) - reach, 0) if self._family.is_binomial else eta + reach
-            lacking = np.maximum(weights * self._information(inward) - held - added, 0.0)
+            lacking = np.maximum(weights * self._information(eta, reach) - held - added, 0.0)
             lacking *= reach > 0
             (unsettled,) = np.nonzero(np.sum(lacking * variances, axis=1) > 0.05)
             if not len(unsettled):
@@ -105,6 +104,12 @@ class Confinement:
             roots[models] = roots[models] @ shrink.swapaxes(1, 2)
             added, loadings = added + more, shrink @ loadings
 
-    def _information(self, eta: np.ndarray) -> np.ndarray:
-        eta = np.clip(eta, -30.0, 30.0 if self._family.is_binomial else 100.0)
-        return self._family.mean_slope(eta) ** 2 / self._family.variance(eta)
+    def _information(self, eta: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """A row's, at `reach` from `eta` in the direction in which it grows."""
+        family = self._family
+        if family.is_binomial:
+            inward = np.clip(np.abs(eta) - reach, 0.0, 30.0)
+            return family.mean_slope(inward) ** 2 / family.variance(inward)
+        # A negative binomial's own information levels off, and would leave the mean unbounded.
+        spread = (family.dispersion or 1.0) + (family.alpha or 0.0) * np.exp(np.minimum(eta, 100))
+        return np.exp(np.minimum(eta + reach, 100)) / spread

@@ -37,3 +37,13 @@ def test_an_outlying_row_of_zero_is_not_predicted_in_the_billions():
     results = BayesVarSel.from_formula("visits ~ x + income", data, family="poisson").fit()
     assert results.predict()[12] < 1
     assert results.get_margeff().margeff["x"] == pytest.approx(0.4 * data.visits.mean(), rel=0.25)
+
+
+def test_the_pseudo_observation_is_not_taken_for_overdispersion():
+    data = DATA.assign(income=np.random.default_rng(1).lognormal(size=400))
+    data["visits"] = np.random.default_rng(2).poisson(np.exp(2 - data.income)) * (1 - data.rare)
+    data.loc[20, ["income", "visits"]] = 30, 0
+    with pytest.warns(DataWarning, match="Separation"):
+        results = BayesVarSel.from_formula("visits ~ income + rare", data, family="poisson").fit()
+    assert results.dispersion < 1.3
+    assert results.inclusion_probs.min() > 0.99

@@ -248,6 +248,7 @@ def test_habits_of_prediction_work_or_point(linear):
 @pytest.mark.parametrize(
     ("formula", "family"), [("y ~ x + I(x > 0)*h", None), ("event ~ x + g*h", "logit")]
 )
+@pytest.mark.filterwarnings("ignore:Inclusion probability 0")
 def test_a_treatment_is_averaged_over_the_levels_that_show_it(formula, family):
     can_be_treated = DATA.g != "c" if family else DATA.x > 0
     data = DATA.assign(h=np.where((DATA.d == 1) & can_be_treated, "v", "u"))
