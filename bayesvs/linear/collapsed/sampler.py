@@ -10,7 +10,7 @@ from bayesvs.linear.collapsed import schedule
 from bayesvs.linear.collapsed.basis import WORK, Columns
 from bayesvs.linear.collapsed.chain import OVERFLOW, TOO_GOOD, TOO_LARGE, Weights, new_chain
 from bayesvs.linear.collapsed.controls import controlled
-from bayesvs.linear.collapsed.groups import Neighbourhoods
+from bayesvs.linear.collapsed.groups import neighbourhoods
 from bayesvs.linear.collapsed.starts import hinted_models, pruned_models, random_regular_model
 from bayesvs.linear.collapsed.sweep_kernel import PROBABILITY, SQUARED_DRIFT, Moves, Record, sweep
 from bayesvs.linear.collapsed.tableau import first_tableau
@@ -69,7 +69,8 @@ class CollapsedSampler:
     def find_peaks(self, seed: int, workers: Workers) -> None:
         """Climb from many models to the posterior's peaks, and fit the moves to those."""
         design, space, rng = self.evidence.design, self.space, np.random.default_rng(seed)
-        hinted = partial(hinted_models, design, space, Neighbourhoods(self.columns))
+        near = neighbourhoods(self.columns, has_full_model=design.rank <= 0.8 * design.dof)
+        hinted = partial(hinted_models, design, space, near)
         starts = [random_regular_model(design, space, rng) for _ in range(self.n_climbs)]
         starts += pruned_models(self.evidence, space) + hinted(space.smallest)
         peaks, heights = self._climbed(starts, self.peaks, rng, workers)

@@ -115,15 +115,18 @@ def _ridge_ranking(design: Regression) -> list[int]:
 
 
 def hinted_models(
-    design: Regression, space: ModelSpace, neighbourhoods: Neighbourhoods, base: Sequence[int]
+    design: Regression, space: ModelSpace, neighbourhoods: list[Neighbourhoods], base: Sequence[int]
 ) -> list[np.ndarray]:
     """The base model, with terms added that help only together, so that single flips miss them.
 
     Those are groups of correlated terms, and interactions whose parents do nothing by themselves.
     """
     held, term_of = design.columns_of(base), np.repeat(np.arange(space.n_terms), design.widths)
-    groups = [term_of[g].tolist() for g in neighbourhoods.groups(held, design.dof, _GROUPS)]
-    hints = groups[:_HINTS]
+    by_kind = [
+        [term_of[group].tolist() for group in kind.groups(held, design.dof, _GROUPS)]
+        for kind in neighbourhoods
+    ]
+    groups, hints = by_kind[0], [group for own in by_kind for group in own[:_HINTS]]
     if len(groups) > 1:
         together = np.array(list(dict.fromkeys(term for group in groups for term in group)))
         fitting = np.cumsum(design.widths[together]) <= (design.dof - len(held)) / 2

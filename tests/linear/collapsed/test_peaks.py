@@ -33,6 +33,16 @@ def test_groups_that_help_only_together(rows, count, sizes):
     assert_found(BayesVarSel.from_formula("y ~ .", data).fit(**QUICKLY), data, sum(sizes))
 
 
+@pytest.mark.parametrize(("size", "shared"), [(16, 0.0), (8, 1.0)])
+def test_without_a_full_model_a_large_group_or_one_behind_a_common_factor(size, shared):
+    rng = np.random.default_rng(0)
+    x, signal = rng.normal(size=(300, 400)), rng.normal(size=300)
+    x += shared * rng.normal(size=(300, 1))
+    x[:, -1] = (x[:, -size:-1] @ (-1.0) ** (np.arange(size - 1) % 3) + 0.03 * signal) / 4
+    data = pd.DataFrame(x).add_prefix("x").assign(y=2 * signal + rng.normal(size=300))
+    assert_found(BayesVarSel.from_formula("y ~ .", data).fit(**QUICKLY), data, size)
+
+
 def test_the_best_groups_that_fit_under_max_size():
     """The group of five is the best single one, but those of three and two beat it together."""
     data = with_groups(600, 290, [3, 2])
