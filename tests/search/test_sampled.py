@@ -1,10 +1,14 @@
 """What becomes of the draws when they leave out a model that a search knows."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
+from bayesvs import ConvergenceWarning
 from bayesvs.search.chains import CHAINS, Draws
 from bayesvs.search.posterior import Run
+from bayesvs.search.problem import warn_if_unconverged
 from bayesvs.search.sampled import sampled_posterior
 
 
@@ -28,6 +32,8 @@ def test_a_probable_peak_that_was_never_drawn_counts_in_the_total_and_the_error(
     # The true probabilities are 0.1 and 0.8.
     assert posterior.mcse == pytest.approx([0.4, 0.8])
     assert not posterior.run.converged
+    with pytest.warns(ConvergenceWarning, match="never drew a probable model.*'b' has"):
+        warn_if_unconverged(posterior, SimpleNamespace(terms="ab", n_columns=2, dof=9))
 
 
 @pytest.mark.parametrize("peak", [1, 2])

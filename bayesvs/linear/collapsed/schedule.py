@@ -12,7 +12,7 @@ _OFFERS = 16
 # However hopeless the terms look, a sweep offers flips to about this many columns.
 _LEAST_OFFERED = 128
 # Flips move a term freely if they see this share of its variance, or if it has next to none.
-_FREE_SHARE, _NO_VARIANCE = 0.1, 0.005
+_FREE_SHARE, _NO_VARIANCE = 0.2, 0.005
 _LONG_PERIOD = 8
 _SWAP_RATE = 0.0625
 _MAX_POOLS, _TERMS_PER_SWAP = 128, 1000
@@ -64,10 +64,12 @@ def with_period(moves: Moves, probs: np.ndarray, squared_drifts: np.ndarray) -> 
     """Try the dearer moves seldom, if flips move every term freely.
 
     A term's mean squared drift is its variance given the rest. Where substitutes or rival peaks
-    hold it fast, that is a small share of its whole variance.
+    hold it fast, that is a small share of its whole variance. Very close substitutes can also hide
+    regions that the chains have not seen yet, so they keep their swaps.
     """
     is_free = squared_drifts >= _FREE_SHARE * (probs * (1 - probs) - _NO_VARIANCE)
-    return moves._replace(period=_LONG_PERIOD if is_free.all() else 1)
+    can_wait = is_free.all() and moves.swap_rates.max() < 0.5
+    return moves._replace(period=_LONG_PERIOD if can_wait else 1)
 
 
 def _substitutes(

@@ -5,6 +5,7 @@ import pytest
 
 from bayesvs import BayesVarSel, priors
 from bayesvs.linear.collapsed import sampler as sampler_module
+from bayesvs.linear.collapsed.controls import controlled
 from bayesvs.linear.collapsed.sampler import CollapsedSampler
 from bayesvs.linear.problem import LinearProblem
 from bayesvs.search import bits
@@ -44,6 +45,21 @@ def test_draws_and_averages_are_those_of_the_posterior(sampler, reversible):
     np.testing.assert_allclose(
         segment.states[:50, 0], sampler.evidence.log_evidence(segment.models[:50]), atol=1e-5
     )
+
+
+@pytest.mark.parametrize("offers_all", [False, True])
+def test_control_variates_keep_the_mean_and_lower_the_variance(sampler, offers_all):
+    """They cannot remove the noise of rationed offers."""
+    if offers_all:
+        sampler.moves = sampler.moves._replace(offer_rates=np.ones(4))
+    models = np.arange(16)[:, None]
+    probs = np.exp(sampler.evidence.log_evidence(models))
+    exact = probs / probs.sum() @ (models >> range(4) & 1)
+    segments = sampler.advance([(models[3], 2048, 16, seed) for seed in range(64)], Workers(1))
+    means = np.array([[segment.sums for segment in segments]]) / 2048
+    better = controlled(means, np.vstack([segment.models for segment in segments]), 2048)[0]
+    assert (np.abs(better.mean(axis=0) - exact) < 4 * better.std(axis=0) / 8).all()
+    assert better.var(axis=0).sum() < (0.8 if offers_all else 1) * means[0, :, :4].var(axis=0).sum()
 
 
 def test_only_reversible_sweeps_obey_detailed_balance(sampler):

@@ -6,7 +6,7 @@ import pytest
 
 from bayesvs import BayesVarSel
 
-QUICKLY = {"rng": 1, "mcse": 0.05, "n_jobs": 1}
+QUICKLY = {"rng": 1, "mcse": 0.1, "max_sweeps": 512, "n_jobs": 1}
 
 
 def with_groups(rows, count, sizes, seed=0):

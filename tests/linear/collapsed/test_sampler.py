@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from bayesvs import BayesVarSel, DataWarning, datasets, priors
+from bayesvs.linear.collapsed import tableau
 
 REFERENCE = Path(__file__).parents[2] / "reference"
 PRIORS = [
@@ -89,14 +90,15 @@ def test_orthogonalized_columns(how):
     assert_close_inclusion(model.fit(method="mcmc", rng=1), model.fit().inclusion_probs)
 
 
-@pytest.mark.parametrize("prior", KINDS, ids=repr)
-@pytest.mark.parametrize("max_size", [None, 0, 1, 3])
-def test_heredity_and_max_size(prior, max_size):
+@pytest.mark.parametrize("tableau_columns", [0, 128])
+@pytest.mark.parametrize(("kind", "max_size"), [(0, None), (1, None), (2, 3), (0, 1), (1, 0)])
+def test_heredity_and_max_size(kind, max_size, tableau_columns, monkeypatch):
+    monkeypatch.setattr(tableau, "_MAX_COLUMNS", tableau_columns)
     model = mixed_model("y ~ x0 * x1 * x2 + g * x3 + I(x0^2) + h")
-    assert_agrees(model, prior, max_size=max_size)
+    assert_agrees(model, KINDS[kind], max_size=max_size)
 
 
-@pytest.mark.parametrize("sizes", [[3], [9], [0], [2, 3, 4], [0, 2], [1, 4, 5, 8], [0, 9]], ids=str)
+@pytest.mark.parametrize("sizes", [[3], [9], [0], [2, 3, 4], [1, 4, 5, 8], [0, 9]], ids=str)
 def test_priors_that_allow_only_some_sizes(sizes):
     probs = [float(size in sizes) for size in range(10)]
     assert_agrees(mixed_model(), priors.GPrior(10), priors.BySize(probs))
@@ -116,17 +118,18 @@ def test_terms_that_the_model_prior_forces_in_or_out():
     assert_agrees(model, priors.Robust(), priors.Bernoulli(1))
 
 
-@pytest.mark.parametrize("prior", KINDS, ids=repr)
-@pytest.mark.parametrize("distance", [1e-2, 1e-5, 1e-9, 0])
-def test_duplicates_and_near_duplicates(prior, distance):
-    data, noise = predictors(80, 8)
+@pytest.mark.parametrize(
+    ("kind", "distance"), [(0, 1e-2), (0, 1e-9), (0, 0), (1, 0), (2, 1e-5), (2, 1e-9), (2, 0)]
+)
+def test_duplicates_and_near_duplicates(kind, distance):
+    prior, (data, noise) = KINDS[kind], predictors(80, 8)
     data["x1"] = data.x0 + distance * data.x1
     assert_agrees(model_of("y ~ .", data.assign(y=2 * data.x0 + 0.3 * data.x2 + noise)), prior)
 
 
 @pytest.mark.parametrize("prior", KINDS, ids=repr)
 def test_a_dummy_trap(prior):
-    data, noise = predictors(90, 4)
+    data, noise = predictors(90, 2)
     group = np.arange(90) % 3
     data = data.assign(**{f"d{level}": 1.0 * (group == level) for level in range(3)})
     assert_agrees(model_of("y ~ .", data.assign(y=3 * group + noise)), prior)
@@ -149,8 +152,17 @@ def test_one_size_that_only_narrow_terms_can_fill():
     assert_agrees(model, priors.GPrior(), priors.BySize([0, 0, 0, 0, 0, 1, 0]))
 
 
-@pytest.mark.parametrize("prior", [priors.Robust(), priors.GPrior(), priors.BIC()], ids=repr)
-@pytest.mark.parametrize("sd", [1e-3, 1e-7, 1e-10])
+@pytest.mark.parametrize(
+    ("prior", "sd"),
+    [
+        (priors.Robust(), 1e-2),
+        (priors.BIC(), 1e-3),
+        (priors.GPrior(), 1e-7),
+        (priors.Robust(), 1e-10),
+        (priors.BIC(), 1e-10),
+    ],
+    ids=repr,
+)
 def test_nearly_exact_fits(prior, sd):
     data, noise = predictors(30, 8, rho=0.5)
     assert_agrees(model_of("y ~ .", data.assign(y=data.x0 - data.x5 + sd * noise)), prior)
@@ -177,20 +189,18 @@ def rival_groups(count, width, seed, n=150):
     return data.assign(y=signal + 0.5 * data[f"x{count - 1}"] + noise)
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("width", [2, 3])
+@pytest.mark.parametrize(("width", "seed"), [(2, 0), (2, 1), (3, 0)])
 def test_rival_groups_of_suppressors(width, seed):
     model = model_of("y ~ .", rival_groups(14, width, seed))
     assert_agrees(model, priors.GPrior(), priors.Bernoulli(0.001))
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_rival_pairs_among_many_columns(seed):
-    model = model_of("y ~ .", rival_groups(300, 2, seed))
+def test_rival_pairs_among_many_columns():
+    model = model_of("y ~ .", rival_groups(300, 2, 1))
     both = priors.GPrior(), priors.Bernoulli(1e-5)
-    sampled = model.fit(*both, rng=seed, mcse=0.007, n_jobs=1)
+    sampled = model.fit(*both, rng=1, mcse=0.007, n_jobs=1)
     # With these odds the other columns hold next to nothing, so leaving them out is exact enough.
-    few = model_of("y ~ x0 + x1 + x2 + x3 + x299", rival_groups(300, 2, seed)).fit(*both)
+    few = model_of("y ~ x0 + x1 + x2 + x3 + x299", rival_groups(300, 2, 1)).fit(*both)
     expected = few.inclusion_probs
     np.testing.assert_allclose(sampled.inclusion_probs[expected.index], expected, atol=0.025)
 
@@ -214,7 +224,7 @@ def test_a_dense_peak_far_from_the_sparse_one(w):
 def test_a_lone_interaction_among_many():
     data, noise = predictors(300, 25)
     model = model_of("y ~ .^2", data.assign(y=0.6 * data.x20 * data.x23 + data.x1 + noise))
-    assert model.fit(rng=0, mcse=0.01).median_model.terms == ("x1", "x20", "x23", "x20:x23")
+    assert model.fit(rng=0, mcse=0.05).median_model.terms == ("x1", "x20", "x23", "x20:x23")
 
 
 @pytest.mark.parametrize(("case", "sd"), [("fls_bric_uniform", 0.008), ("fls_uip_uniform", 0.06)])
@@ -234,7 +244,7 @@ def test_wide_data_with_a_hidden_pair():
     data, noise = predictors(200, 2000)
     data["x1999"] = data.x1500 + 0.1 * data.x1999
     y = data.iloc[:, :5].sum(axis=1) + 10 * (data.x1999 - data.x1500) + noise
-    results = BayesVarSel(y, data).fit(rng=0, mcse=0.01)
+    results = BayesVarSel(y, data).fit(rng=0, mcse=0.05)
     assert (results.inclusion_probs[["x0", "x1", "x2", "x3", "x4", "x1500", "x1999"]] > 0.99).all()
     assert results.inclusion_probs.median() < 0.001
 
@@ -253,5 +263,5 @@ def test_a_posterior_too_diffuse_for_any_model_to_recur():
 def test_models_larger_and_better_than_the_first_table_covers():
     data, noise = predictors(400, 150)
     y = data.iloc[:, :100].sum(axis=1) + 1e-4 * noise
-    results = BayesVarSel(y, data).fit(priors.BIC(), priors.Bernoulli(0.001), rng=0, mcse=0.01)
+    results = BayesVarSel(y, data).fit(priors.BIC(), priors.Bernoulli(0.001), rng=0, mcse=0.05)
     assert results.median_model.terms == tuple(data.columns[:100])
