@@ -54,12 +54,13 @@ class Confinement:
         if self._family.is_binomial and baseline.separating is None:
             return None
         x, full = baseline.x, baseline.full
-        if full is None:
-            sizes = np.sum(x**2, axis=0)
-        else:
+        # A row may stand out by its columns, its weight in the full fit, or its looseness there.
+        sizes = (1 / np.einsum("ji,ji->j", x, x)) @ x**2
+        if full is not None:
             variances = np.sum((np.linalg.inv(full.factor) @ x[baseline.full_columns]) ** 2, axis=0)
             leverages = variances * likelihood.at(full.eta).root_weights ** 2
-            sizes = (leverages + variances / variances.max() / 8) * (variances > self._slack / 8)
+            sizes += leverages + len(x) * variances / variances.sum()
+            sizes *= variances > self._slack / 8
         if not sizes.any():
             return None
         rows, masses = thin(sizes, _MAX_ROWS)

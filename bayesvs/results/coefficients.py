@@ -116,10 +116,14 @@ class Coefficients:
             found = _projected(mixture, points.take(rows), noise[rows])
             yield rows, found.matched(mean[rows], variance[rows])
 
+    def owed_to_slopes(self, points: LinearFunctions, variance: np.ndarray) -> np.ndarray:
+        """The part of the points' variance in which models differ. The rest is like noise."""
+        return np.maximum(variance - self.moments.sigma2 * points.leverage, 0.0)
+
     def tiers(self, doubt: np.ndarray) -> Iterator[tuple[np.ndarray, Mixture]]:
         """The rows that each thinning of the mixture serves.
 
-        `doubt` is the share of a row's variance that is owed to the coefficients. Thinning to m
+        `doubt` is the share of a row's variance that is owed to the slopes. Thinning to m
         components errs by about ``doubt^1.5 / sqrt(m)``, so most rows need few, or one.
         """
         needed = _COMPONENTS_IN_FULL_DOUBT * np.fmax(doubt, 1 / self.design.dof) ** 2
@@ -149,7 +153,8 @@ class Coefficients:
         ends = np.array([mean - sd, mean + sd])
         # Far tails feel the shape more.
         care = max(1, np.log(alpha) / np.log(0.05)) ** 2
-        for tier, mixture in self.tiers(care * own[open_rows] / sd[open_rows] ** 2):
+        doubt = self.owed_to_slopes(points, own)[open_rows] / sd[open_rows] ** 2
+        for tier, mixture in self.tiers(care * doubt):
             rows = open_rows[tier]
             if (bulk := self._bulk(mixture, alpha)) is not None:
                 found = bulk.ends(points.take(rows), noise[rows], mean[rows], sd[rows], alpha / 2)

@@ -253,7 +253,7 @@ class Prediction(Pointing):
             total = own + noise * coefficients.moments.sigma2
             with np.errstate(all="ignore"):
                 far = np.abs(observed[block] - coefficients.mean(points)) / (_FAR * np.sqrt(total))
-                doubt = own / total * np.clip(far, 1, 1e6) ** 4
+                doubt = coefficients.owed_to_slopes(points, own) / total * np.clip(far, 1, 1e6) ** 4
             for rows, shapes in self._tiered(points, noise, doubt):
                 yield block.start + rows, shapes
 
