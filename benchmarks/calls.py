@@ -37,7 +37,7 @@ class Input(NamedTuple):
         return data, {"absorb": "firm + year"}
 
 
-# Each input is followed by its tenfold.
+# Each input is followed by its tenfold, which is fitted under the default prior only.
 INPUTS = {
     "small": Input(60, 8),
     "small x10": Input(600, 8),
@@ -171,7 +171,9 @@ def run(data_folder, quick=False):
     for shape in Input(60, 8), Input(100, 4, firms=20), Input(100, 12, family="logit"):
         milliseconds(shape, quick)
     labels = QUICK if quick else INPUTS
-    table = pd.concat({label: milliseconds(INPUTS[label], quick) for label in labels}, axis=1)
+    table = pd.concat(
+        {label: milliseconds(INPUTS[label], quick or "x10" in label) for label in labels}, axis=1
+    )
     print("Milliseconds:")
     print(table.to_string(float_format="{:,.0f}".format, na_rep="-"))
     if quick:

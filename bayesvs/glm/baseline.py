@@ -113,6 +113,12 @@ def _as_observed(design: Design) -> Likelihood:
     variables, ones = design.variables, np.ones(design.nobs)
     family, y = variables.family, variables.endog
     assert family is not None
+    if y.max() == 0 or (family.is_binomial and y.min() == 1):
+        # The data were checked when read, but a part of them can still come to this.
+        raise DataError(
+            f"The response {design.response!r} is constant: it is {y[0]:g} in every row that is "
+            "left. Use folds that spread the events, such as scikit-learn's StratifiedKFold."
+        )
     weights = trials = ones if variables.trials is None else variables.trials
     if variables.weights is not None:
         weights = trials * variables.weights / np.average(variables.weights, weights=trials)

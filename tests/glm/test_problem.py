@@ -216,3 +216,10 @@ def test_huge_counts():
     ratios = y / np.exp(results.params.iloc[0] + x @ results.params.iloc[1:]) - 1
     assert np.append(ratios.sum(), ratios @ x) == pytest.approx(0, abs=1e-3)
     assert results.alpha == pytest.approx(0.5, rel=0.2)
+
+
+def test_a_fold_without_events_says_so(frame):
+    model = BayesVarSel.from_formula("I(1 * (site == 3)) ~ a", frame, family="logit")
+    fold = np.flatnonzero(frame.site > 9), np.flatnonzero(frame.site <= 9)
+    with pytest.raises(DataError, match="0 in every row"):
+        model.cross_validate(folds=[fold, fold])
