@@ -17,7 +17,7 @@ from bayesvs.search.mixture import thin
 
 COLUMNS = ("mean", "sd", "ci_lower", "ci_upper")
 _DRAWS, _MAX_FLOATS = 2**14, 2**22
-_FEWEST_ROWS, _MOST_ROWS, _ROWS_PER_SD = 24, 128, 600
+_FEWEST_ROWS, _MOST_ROWS, _ROWS_PER_SD = 24, 192, 2400
 
 
 class Effects:

@@ -271,3 +271,13 @@ def test_a_row_without_trials_has_a_mean_and_no_observation():
     assert table["mean"].notna().all() and table["obs_se"].isna().equals(is_empty)
     assert results.sample_predictive(data, 2).isna().all().equals(is_empty)
     assert results.log_score(data) == pytest.approx(results.log_score(data[~is_empty]))
+
+
+def test_slopes_that_cancel_agree_with_many_draws():
+    results = fit("visits ~ abs(x) + p", family="poisson")
+    draws = results.sample(8000, rng=0).to_numpy()
+    rates = np.exp(draws @ np.array([np.ones(N), DATA.x.abs(), DATA.p]))
+    slopes = draws[:, 1] * (rates @ np.sign(DATA.x.to_numpy())) / N
+    expected = slopes.mean(), slopes.std(), *np.quantile(slopes, [0.025, 0.975])
+    found = results.get_margeff().summary_frame().loc["x"]
+    assert_allclose(found, expected, atol=0.2 * slopes.std())
