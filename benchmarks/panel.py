@@ -121,8 +121,31 @@ def wide_factors():
         )
 
 
+def wide_treatment(runs=40):
+    """600 controls on 300 rows. Five drive the treatment, and the response only weakly."""
+    import statsmodels.api as sm
+
+    counts = np.zeros(3)
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame(rng.standard_normal((300, 600))).add_prefix("x")
+        need, other = data.iloc[:, :5].sum(axis=1), data.iloc[:, 5:10].sum(axis=1)
+        treated = 0.6 * need + rng.standard_normal(300)
+        response = 0.5 * treated + 0.15 * need + 0.5 * other + rng.standard_normal(300)
+        results = BayesVarSel(response, data.assign(d=treated), treatment="d").fit(rng=seed)
+        oracle = sm.OLS(response, sm.add_constant(data.iloc[:, :10].assign(d=treated))).fit()
+        intervals = (fit.conf_int().loc["d"] for fit in (results, oracle))
+        counts += [*(lower < 0.5 < upper for lower, upper in intervals), results.converged]
+    covered, covered_by_oracle, converged = 100 * counts / runs
+    label = f"600 controls on 300 rows, {runs} runs"
+    report(f"{label}: 95% intervals that cover", covered, "%", at_least=90)
+    report(f"{label}: those of the true model's OLS", covered_by_oracle, "%")
+    report(f"{label}: fits that converge", converged, "%", at_least=100)
+
+
 def run(_folder):
     large_panel()
     ten_million_rows()
     weak_links()
     wide_factors()
+    wide_treatment()
