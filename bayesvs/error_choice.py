@@ -40,6 +40,8 @@ def chosen_errors(estimators: Estimators, prior: Prior, cov_type: Any, cov_kwds:
             DataWarning,
         )
         return Errors()
+    if cov_type == "HAC" and has_effects:
+        _warn_of_panel(factors)
     if cov_type == "HAC" and keywords.get("maxlags") is not None:
         return Errors("HAC", maxlags=_checked_lags(keywords["maxlags"], design.n_rows))
     if cov_type != "cluster":
@@ -71,6 +73,22 @@ def _checked_lags(maxlags: Any, n_rows: int) -> int:
     if (lags := check_count("cov_kwds['maxlags']", maxlags, 0)) >= n_rows:
         raise ValueError(f"cov_kwds['maxlags'] must be below the {n_rows:,} rows, not {lags:,}.")
     return lags
+
+
+def _warn_of_panel(factors: tuple[Grouping, ...]) -> None:
+    """The data cannot tell a panel's units, in the order of time, from the seasons of a series."""
+    scattered = [
+        factor.name
+        for factor in factors
+        if _FEWEST_CLUSTERS <= factor.n_levels <= np.count_nonzero(np.diff(factor.codes))
+    ]
+    if scattered:
+        warn(
+            "cov_type='HAC' takes the rows, in their order, as one time series, and the rows of a "
+            f"level of {quoted(scattered)} are not neighbours. That suits seasons. In a panel it "
+            "can miss the dependence within units: leave cov_type out, to cluster by them.",
+            DataWarning,
+        )
 
 
 def _obstacle(design: Design, prior: Prior) -> str | None:

@@ -13,6 +13,7 @@ from bayesvs.linear.gibbs.problem import SAMPLERS
 from bayesvs.linear.robust.full_estimate import Estimators
 from bayesvs.priors import MarginalPrior, ModelPrior, Prior, Robust, Uniform
 from bayesvs.problems import make_problem
+from bayesvs.results.pointers import refuse_habits
 from bayesvs.results.solution import Solution
 from bayesvs.search.chains import Stopping
 from bayesvs.search.problem import Problem
@@ -43,8 +44,10 @@ class Settings(NamedTuple):
         n_jobs: int | None = None,
         executor: Any = None,
         progress: bool | None = None,
+        **habits: object,
     ) -> "Settings":
         """From the keyword arguments of `BayesVarSel.fit`."""
+        refuse_habits("fit", habits)
         check_choice("method", method, ("auto", "enumerate", "mcmc"))
         check_number("mcse", mcse, 0, 1)
         if max_size is not None:
@@ -84,8 +87,12 @@ def fit_design(
     model_prior: ModelPrior | None,
     errors: Errors,
     settings: Settings,
+    whole: Design | None = None,
 ) -> Solution:
-    """Settle the model prior, let the prior tune itself, and run the engine."""
+    """Settle the model prior, let the prior tune itself, and run the engine.
+
+    For a fold of a cross-validation, `whole` is the model's own design.
+    """
     design, (*_, method, max_size, stopping, workers) = estimators.design, settings
     # Even odds at first: the real weights depend on what the problem counts as its rows.
     even = Uniform().log_weights(design)
@@ -99,7 +106,7 @@ def fit_design(
         def inclusion(stage: Design) -> np.ndarray:
             return fit_design(Estimators(stage), own, None, errors, settings).posterior.inclusion
 
-        treatment_probs = control_probs(design, inclusion)
+        treatment_probs = control_probs(design, (whole or design).variables, inclusion)
         model_prior = raised_prior(weighed, treatment_probs)
         raised = model_prior.log_weights(weighed)
         weights = weights._replace(by_term=raised.by_term) if prior.owns_model_prior else raised

@@ -27,6 +27,7 @@ from bayesvs.results import saving
 from bayesvs.results.comparison import STANDARD_PRIORS, PriorComparison, PriorPath
 from bayesvs.results.cross_validation import cross_validate
 from bayesvs.results.folds import make_splits
+from bayesvs.results.pointers import MODEL, Pointing, refuse_habits
 from bayesvs.results.results import BayesVarSelResults
 from bayesvs.results.solution import Solution
 
@@ -34,7 +35,7 @@ Orthogonalize = Literal["gram-schmidt", "symmetric", "pca"] | None
 Priors = Prior | ModelPrior | tuple[Prior, ModelPrior]
 
 
-class BayesVarSel:
+class BayesVarSel(Pointing):
     """Bayesian variable selection and model averaging for regression.
 
     `from_formula` is the usual way in.
@@ -52,6 +53,8 @@ class BayesVarSel:
         As in `from_formula`, with arrays or frames where that takes the names of other columns.
     missing, orthogonalize
         As in `from_formula`.
+    **habits
+        Arguments that only statsmodels has. The error says what to use instead.
 
     Attributes
     ----------
@@ -66,6 +69,8 @@ class BayesVarSel:
     >>> BayesVarSel(data["y"], data[["x1", "x2", "x3", "x4"]]).fit().hpm.terms
     ('x1', 'x2')
     """
+
+    _POINTERS = MODEL
 
     def __init__(
         self,
@@ -85,7 +90,9 @@ class BayesVarSel:
         missing: Literal["drop", "raise"] = "drop",
         intercept: bool = True,
         orthogonalize: Orthogonalize = None,
+        **habits: object,
     ) -> None:
+        refuse_habits("BayesVarSel", habits)
         check_choice("orthogonalize", orthogonalize, (None, *METHODS))
         check_choice("intercept", intercept, (True, False))
         roles = Roles(
@@ -126,6 +133,7 @@ class BayesVarSel:
         heredity: bool = True,
         orthogonalize: Orthogonalize = None,
         eval_env: int | patsy.EvalEnvironment = 0,
+        **habits: object,
     ) -> "BayesVarSel":
         """Make a model from a formula. Each term enters or leaves whole.
 
@@ -164,6 +172,8 @@ class BayesVarSel:
             Select among orthogonal columns. Coefficients stay those of the original ones.
         eval_env : int
             How many calls up the stack to look for the functions and constants in `formula`.
+        **habits
+            Arguments that only statsmodels has. The error says what to use instead.
 
         Examples
         --------
@@ -172,6 +182,7 @@ class BayesVarSel:
         >>> BayesVarSel.from_formula(formula, datasets.load_bodyfat(), always=["height"]).terms
         ('age', 'weight', 'abdomen')
         """
+        refuse_habits("from_formula", habits)
         check_choice("orthogonalize", orthogonalize, (None, *METHODS))
         check_choice("heredity", heredity, (True, False))
         if not isinstance(eval_env, patsy.EvalEnvironment):
@@ -240,6 +251,7 @@ class BayesVarSel:
         n_jobs: int | None = None,
         executor: Executor | None = None,
         progress: bool | None = None,
+        **habits: object,
     ) -> BayesVarSelResults:
         """Find the posterior over models and coefficients.
 
@@ -271,6 +283,8 @@ class BayesVarSel:
             Runs the work in place of threads: a process pool, or Dask's ``client.get_executor()``.
         progress : bool, optional
             By default a bar appears after two seconds, in a terminal or a notebook.
+        **habits
+            Arguments that only statsmodels has. The error says what to use instead.
 
         Examples
         --------
@@ -279,6 +293,7 @@ class BayesVarSel:
         >>> model.fit(priors.SpikeSlab("n", rescaled=False)).hpm.terms
         ('weight', 'abdomen')
         """
+        refuse_habits("fit", habits)
         settings = Settings.checked(
             cov_type, cov_kwds, method, max_size, mcse, max_sweeps, rng, n_jobs, executor, progress
         )
@@ -416,7 +431,7 @@ class BayesVarSel:
         )
 
         def fit_to(design: Design, rows: np.ndarray) -> Solution:
-            return fit_design(Estimators(design), *priors, errors.take(rows), quiet)
+            return fit_design(Estimators(design), *priors, errors.take(rows), quiet, self.design)
 
         variables = self.design.variables
         whole = errors.clusters if groups is None else variables.groupings(groups, "groups")

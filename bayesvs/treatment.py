@@ -24,10 +24,18 @@ from bayesvs.priors.models import identifiable_share
 _NEARLY_CERTAIN = 1 - 1e-12
 
 
-def control_probs(design: Design, inclusion: Callable[[Design], np.ndarray]) -> np.ndarray:
-    """Each candidate's highest inclusion probability in the regressions of the first step."""
+def control_probs(
+    design: Design, as_read: Variables, inclusion: Callable[[Design], np.ndarray]
+) -> np.ndarray:
+    """Each candidate's highest inclusion probability in the regressions of the first step.
+
+    `as_read` says what the terms are made from, which a design no longer can once its `always`
+    factors have been absorbed.
+    """
+    # A term that contains the treatment predicts it by construction.
+    left_out = _terms_with_treatment(as_read)
     probs = np.zeros(len(design.candidates))
-    for name, make_design in _regressions(design):
+    for name, make_design in _regressions(design, left_out):
         try:
             stage = make_design()
             if stage.rank < stage.dof:
@@ -50,11 +58,9 @@ def raised_prior(design: Regression, probs: np.ndarray) -> Bernoulli:
     return Bernoulli(dict(zip(design.candidates, raised, strict=True)))
 
 
-def _regressions(design: Design) -> Iterator[tuple[str, Callable[[], Design]]]:
+def _regressions(design: Design, left_out: set[str]) -> Iterator[tuple[str, Callable[[], Design]]]:
     """Each response of the first step, and what makes its design."""
     variables = design.variables
-    # A term that contains the treatment predicts it by construction.
-    left_out = _terms_with_treatment(variables)
     if left_out.issuperset(design.terms):
         return
     for name in treatment_columns(design):

@@ -167,3 +167,23 @@ def test_listed_models_travel_without_the_rows():
         results = BayesVarSel(values[:, 0], values[:, 1:]).fit(max_size=1, executor=executor)
     assert results.n_models == 151
     assert 0 < max(sizes) < values.nbytes / 10
+
+
+def test_habits_from_statsmodels_get_a_pointer():
+    data = datasets.load_hald()
+    model = BayesVarSel.from_formula("y ~ .", data)
+    assert model.fit(disp=0).hpm.terms == ("x1", "x2")
+    with pytest.raises(AttributeError, match="Use endog_name"):
+        _ = model.endog_names
+    for call in model.fit, model.compare_priors, model.cross_validate:
+        with pytest.raises(TypeError, match="max_sweeps"):
+            call(maxiter=100)
+    with pytest.raises(TypeError, match="Use weights="):
+        BayesVarSel.from_formula("y ~ .", data, var_weights=data.x1)
+
+
+def test_the_summary_notes_an_effect_that_only_some_rows_can_show():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": [*"ppqqr"] * 20, "h": [*"ababa"] * 20, "y": rng.normal(size=100)})
+    summary = BayesVarSel.from_formula("y ~ g * h", data, treatment="h").fit().summary()
+    assert "over the 80% of rows" in " ".join(str(summary).split())

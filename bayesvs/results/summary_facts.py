@@ -93,6 +93,7 @@ def fit_content(fit: Solution, alpha: float) -> FitContent:
         if model.skipped
     ]
     checks, objections = _diagnostics(fit)
+    effect, gaps = _effect(fit, alpha)
     return FitContent(
         rsquared_label=_rsquared_label(fit.design),
         facts=_facts(fit) | checks,
@@ -103,10 +104,10 @@ def fit_content(fit: Solution, alpha: float) -> FitContent:
         },
         coefficients=coefficient_table(fit, alpha),
         alpha=alpha,
-        effect=_effect(fit, alpha),
+        effect=effect,
         selected=pd.DataFrame(selected, list(chosen)),
         top=pd.DataFrame({name: values[len(chosen) :] for name, values in table.items()}),
-        notes=(*skips, *objections, *_notes(fit)),
+        notes=(*skips, *objections, *gaps, *_notes(fit)),
     )
 
 
@@ -203,10 +204,10 @@ def _diagnostics(fit: Solution) -> tuple[dict[str, str], list[str]]:
     return facts, notes
 
 
-def _effect(fit: Solution, alpha: float) -> pd.DataFrame | None:
-    """The treatment's average effect, beside that of the full model."""
+def _effect(fit: Solution, alpha: float) -> tuple[pd.DataFrame | None, list[str]]:
+    """The treatment's average effect beside the full model's, and notes on rows that it omits."""
     if fit.design.variables.treatment is None:
-        return None
+        return None, []
     frames = {"Model average": treatment_effect(fit.coefficients, alpha)}
     for label, full in _full_models(fit).items():
         if full is not None:
@@ -219,7 +220,11 @@ def _effect(fit: Solution, alpha: float) -> pd.DataFrame | None:
         for name in average.index
         for label, frame in frames.items()
     }
-    return pd.DataFrame(rows).T
+    return pd.DataFrame(rows).T, [
+        f"Some cells of its interactions are empty, so the effect of {name!r} is averaged over "
+        f"the {share:.0%} of rows that can show it."
+        for name, share in average.attrs["shares"].items()
+    ]
 
 
 def _full_models(fit: Solution) -> dict[str, Coefficients | None]:
@@ -256,6 +261,11 @@ def _notes(fit: Solution) -> list[str]:
         notes.append(
             "The response is 0 or 1, so this is a linear probability model. For a logit or a "
             'probit, pass family="logit" or family="probit".'
+        )
+    if design.variables.instruments is not None and fit.treatment_probs is None:
+        notes.append(
+            "A model that leaves a control out uses it as an instrument, which can bias the effect "
+            "badly. Leave model_prior out, and the controls that could do so are protected."
         )
     if len(problem.columns_without_errors):
         notes.append(

@@ -242,3 +242,25 @@ def test_it_all_comes_back_from_a_file(roles, options, tmp_path):
         loaded.get_prediction(DATA[:5]).summary_frame(),
         results.get_prediction(DATA[:5]).summary_frame(),
     )
+
+
+def test_hac_warns_where_a_panels_units_are_scattered():
+    formula("y ~ a | firm", DATA).fit(cov_type="HAC")
+    by_year = formula("y ~ a | firm", DATA.sort_values("year"))
+    with pytest.warns(DataWarning, match="one time series.*'firm'"):
+        by_year.fit(cov_type="HAC")
+
+
+def test_the_summary_says_that_an_own_model_prior_leaves_instruments_unprotected():
+    model = formula("y ~ a + b", DATA, treatment="t", instruments="z")
+    assert "uses it as an instrument" in text_of(model.fit(model_prior=priors.Uniform()))
+    assert "uses it as an instrument" not in text_of(model.fit())
+
+
+@pytest.mark.parametrize("terms", ["a + b", "a * t + b", "I(t^2) + a + g"])
+def test_a_treatment_cross_validates_alike_in_both_spellings(terms):
+    absorbed, dummies = (
+        formula(f"y ~ {terms}", DATA, treatment="t", **role).cross_validate(folds=2, rng=0)
+        for role in ({"absorb": "firm"}, {"always": "C(firm)"})
+    )
+    assert_allclose(dummies, absorbed, rtol=1e-6)
