@@ -56,9 +56,7 @@ def wide_factors():
     analyse(simulated(200, 3))
     for levels in [700], [2000], [700, 700]:
         data = simulated(10_000, 10, levels)
-        data["y"] += 2 * np.sin(data["f0"].astype(int))
-        data = data.astype(dict.fromkeys(data.columns[11:], str))
-        data[data.columns[11:]] = "level " + data[data.columns[11:]]
+        data["y"] += 2 * np.sin(data["f0"].cat.codes.astype(float))
         ours, theirs = (timed(partial(function, data))[0] for function in (analyse, ols))
         label = f"10 numbers and factors of {levels} levels, over OLS"
         report(label, ours / theirs, "x", at_most=1.5)

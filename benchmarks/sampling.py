@@ -11,7 +11,8 @@ import pandas as pd
 from bayesvs import BayesVarSel, datasets, priors, simulation
 from benchmarks.measure import exact_large, in_fresh_python, in_r, report, simulated, timed
 
-SEEDS = range(16)
+# A few runs make most of the squared error, so its estimate needs many. BMS's cost too much.
+SEEDS, BMS_SEEDS = range(48), 16
 # BMS's burn-in is not charged to it.
 BMS_BURN, BMS_DRAWS = 3000, 40_000
 BMS = """
@@ -103,9 +104,9 @@ def accuracy(g, mprior):
     # The error falls as the root of the time, so time x mean squared error is a constant.
     ours = each * squared_error / 0.005**2
     report("  time to an error of 0.005", ours, "s")
-    code = BMS.format(seeds=len(SEEDS), g=g, mprior=mprior, burn=BMS_BURN, draws=BMS_DRAWS)
+    code = BMS.format(seeds=BMS_SEEDS, g=g, mprior=mprior, burn=BMS_BURN, draws=BMS_DRAWS)
     if (peer := in_r("BMS", code, growth)) is not None:
-        peer = peer.reshape(len(SEEDS), -1)
+        peer = peer.reshape(BMS_SEEDS, -1)
         drawing = peer[:, 0].mean() * BMS_DRAWS / (BMS_BURN + BMS_DRAWS)
         theirs = drawing * np.mean((peer[:, 1:] - truth) ** 2) / 0.005**2
         report("  the same for BMS", theirs, "s")
