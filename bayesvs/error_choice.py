@@ -56,6 +56,18 @@ def chosen_errors(estimators: Estimators, prior: Prior, cov_type: Any, cov_kwds:
     return Errors("cluster", variables.clusters or (_default_clusters(estimators),))
 
 
+def fold_errors(errors: Errors, fold: Design, rows: np.ndarray, prior: Prior) -> Errors:
+    """The same errors for a fold that trains on these rows, if it can still estimate them."""
+    needs_estimate = errors.is_robust or fold.variables.instruments is not None
+    if needs_estimate and (obstacle := _obstacle(fold, prior)):
+        raise DataError(f"the errors cannot be estimated: {obstacle} Use more folds.")
+    errors = errors.take(rows)
+    for clusters in errors.clusters:
+        if clusters.n_levels < 2:
+            raise DataError(f"one cluster of {clusters.name!r} is left, and errors need two.")
+    return errors
+
+
 def _checked(cov_type: Any, cov_kwds: Any) -> tuple[str | None, Mapping[str, Any]]:
     cov_type = _SPELLINGS.get(cov_type.lower(), cov_type) if isinstance(cov_type, str) else cov_type
     check_choice("cov_type", cov_type, (None, *COV_TYPES))
@@ -109,6 +121,8 @@ def _obstacle(design: Design, prior: Prior) -> str | None:
 
 def _given_clusters(variables: Variables, groups: Any) -> tuple[Grouping, ...]:
     clusters = variables.groupings(groups, "cov_kwds['groups']")
+    if len(clusters) > 2:
+        raise DataError(f"cov_kwds['groups'] takes one or two groupings, not {len(clusters)}.")
     return tuple(map(checked_clusters, clusters))
 
 

@@ -18,7 +18,7 @@ from bayesvs.data.roles import Roles
 from bayesvs.design.design import Design
 from bayesvs.design.orthogonalize import METHODS
 from bayesvs.design.standardize import standardize, warn_of_redundancy
-from bayesvs.error_choice import chosen_errors
+from bayesvs.error_choice import chosen_errors, fold_errors
 from bayesvs.families import as_family
 from bayesvs.fitting import Settings, checked_priors, fit_design, warn_of_weak_evidence
 from bayesvs.linear.robust.full_estimate import Estimators
@@ -385,7 +385,7 @@ class BayesVarSel(Pointing):
         self,
         prior: Prior | None = None,
         model_prior: ModelPrior | None = None,
-        folds: Any = 10,
+        folds: Any = None,
         rng: Any = None,
         *,
         groups: Any = None,
@@ -399,9 +399,10 @@ class BayesVarSel(Pointing):
         ----------
         prior, model_prior, rng
             As in `fit`.
-        folds : int, splitter or list
+        folds : int, splitter or list, optional
             A number of random folds, which keep clusters whole; a scikit-learn splitter such as
-            ``TimeSeriesSplit()``; or pairs ``(train, test)`` of positions in the data.
+            ``TimeSeriesSplit()``; or pairs ``(train, test)`` of positions in the data. By default
+            ten folds, or one for each cluster if there are fewer.
         groups : array_like, optional
             Groups to keep whole, in place of the clusters.
         **fit_options
@@ -431,7 +432,8 @@ class BayesVarSel(Pointing):
         )
 
         def fit_to(design: Design, rows: np.ndarray) -> Solution:
-            return fit_design(Estimators(design), *priors, errors.take(rows), quiet, self.design)
+            own = fold_errors(errors, design, rows, priors[0])
+            return fit_design(Estimators(design), *priors, own, quiet, self.design)
 
         variables = self.design.variables
         whole = errors.clusters if groups is None else variables.groupings(groups, "groups")

@@ -20,7 +20,7 @@ def make_splits(
     n = len(variables.endog)
     if isinstance(folds, Real | str | None):
         count = n if groups is None else groups.n_levels
-        folds = check_count("folds", folds, 2)
+        folds = check_count("folds", min(10, count) if folds is None else folds, 2)
         check_number(
             "folds" if groups is None else f"With {count:,} clusters, folds",
             folds,

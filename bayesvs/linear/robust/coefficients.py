@@ -97,6 +97,8 @@ class RobustCoefficients:
         """
         design, estimate, evidence = self.design, self.estimate, self.evidence
         small, prior = evidence.design, evidence.prior
+        # Dummies in `always` leave the design's columns longer than the prior takes them to be.
+        ridge = None if evidence.ridge is None else evidence.ridge * design.nobs / small.nobs
         ks, shares, _ = evidence.statistics(sample.models)
         firsts, all_columns = np.cumsum(ks) - ks, design.columns_of(bits.members(sample.models)[1])
         for k in np.unique(ks).tolist():
@@ -104,7 +106,7 @@ class RobustCoefficients:
             dof, real_dof = (float(prior.posterior_dof(d, np.array(k))) for d in (small, design))
             for rows in np.array_split(same, min(1 + len(same) * size // _BATCH_FLOATS, len(same))):
                 columns = all_columns[firsts[rows, None] + np.arange(k)]
-                fits, q = self._estimates(rows, columns, evidence.ridge), shares[rows, None]
+                fits, q = self._estimates(rows, columns, ridge), shares[rows, None]
                 s, probs = np.broadcast_arrays(*prior.shrinkage(small, k, q[:, 0]), q)[:2]
                 if evidence.known_variance is None:
                     scales = small.null_rss * (1 - s + s * q) / dof / estimate.variance

@@ -93,6 +93,12 @@ def two_stage(design: Design, ols: FullFit) -> FullFit:
             f"The instruments {quoted(variables.instrument_names)} do not predict every column of "
             f"the treatment {variables.treatment!r} once the controls are in. Add an instrument."
         )
+    if np.linalg.norm(strength, 2) > 1 - 1e-12:
+        raise DataError(
+            f"The instruments {quoted(variables.instrument_names)} and the controls determine the "
+            f"treatment {variables.treatment!r} exactly, so 2SLS would be least squares. If "
+            "everyone complied, leave `instruments` out."
+        )
     fitted = instruments @ fitted
     loadings = ols.loadings + own @ (strength - np.eye(len(strength))) @ own.T @ ols.loadings
     rotation, factor = np.linalg.qr(replace(ols, loadings=loadings).factor)
@@ -118,14 +124,17 @@ def _beyond_controls(
     variables, absorber = design.variables, design.within.absorber
     assert variables.instruments is not None
     roots = 1.0 if variables.weights is None else np.sqrt(variables.weights)[:, None]
-    raw = variables.instruments * roots
-    left = raw if absorber is None else absorber.residuals(variables.instruments)
+    # Centred, an instrument far from zero does not pass for a constant.
+    values = variables.instruments - variables.instruments.mean(axis=0) * variables.has_intercept
+    left = values * roots if absorber is None else absorber.residuals(values)
+    noise = 1e-8 * np.linalg.norm(values * roots, axis=0)
+    noise += 1e-13 * np.linalg.norm(variables.instruments * roots, axis=0)
     flat = design.within.rows(slice(None)) @ design.to_standard[:, : design.n_flat]
     regressors = np.hstack([flat, basis[:, ols.n_joined :]])
     for _ in range(2):  # The second pass removes the rounding errors of the first.
         left = left - regressors @ (regressors.T @ left) + treated @ (treated.T @ left)
     found, upper = np.linalg.qr(left)
-    is_spanned = np.abs(upper.diagonal()) <= 1e-8 * np.linalg.norm(raw, axis=0)
+    is_spanned = np.abs(upper.diagonal()) <= noise
     if is_spanned.any():
         raise DataError(
             f"The instrument {variables.instrument_names[is_spanned.argmax()]!r} is a linear "

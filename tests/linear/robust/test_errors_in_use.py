@@ -247,7 +247,7 @@ def test_it_all_comes_back_from_a_file(roles, options, tmp_path):
 def test_hac_warns_where_a_panels_units_are_scattered():
     formula("y ~ a | firm", DATA).fit(cov_type="HAC")
     by_year = formula("y ~ a | firm", DATA.sort_values("year"))
-    with pytest.warns(DataWarning, match="one time series.*'firm'"):
+    with pytest.warns(DataWarning, match=r"one time series.*'firm'"):
         by_year.fit(cov_type="HAC")
 
 
@@ -264,3 +264,50 @@ def test_a_treatment_cross_validates_alike_in_both_spellings(terms):
         for role in ({"absorb": "firm"}, {"always": "C(firm)"})
     )
     assert_allclose(dummies, absorbed, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [priors.SpikeSlab(3.0), priors.SpikeSlab(3.0, rescaled=False), priors.MitchellBeauchamp(10)],
+    ids=str,
+)
+def test_both_spellings_shrink_alike_in_a_two_period_panel(prior):
+    absorbed, dummies = (
+        formula("y ~ a + b + g", DATA[DATA.year < 2], **role).fit(prior).summary_frame()
+        for role in ({"absorb": "firm"}, {"always": "C(firm)"})
+    )
+    figures = ["inclusion_prob", "mean", "sd"]
+    assert_allclose(dummies.loc[absorbed.index, figures], absorbed[figures], rtol=1e-6)
+
+
+def test_three_clusterings_are_refused():
+    with pytest.raises(DataError, match="one or two groupings, not 3"):
+        formula("y ~ a", DATA).fit(
+            cov_type="cluster", cov_kwds={"groups": DATA[["firm", "year", "g"]]}
+        )
+
+
+def test_a_fold_that_cannot_estimate_the_errors_says_why():
+    with pytest.raises(DataError, match=r"folds held out.*leaves no residuals"):
+        formula("y ~ a + b + c + d", DATA[:10]).cross_validate(folds=2, rng=0, cov_type="HC1")
+    with pytest.raises(DataError, match=r"folds held out.*one cluster of 'firm'"):
+        formula("y ~ a + b", DATA[DATA.firm < 2], cluster="firm").cross_validate(folds=2)
+
+
+def test_few_clusters_are_held_out_one_by_one_by_default():
+    model = formula("y ~ a + b", DATA[DATA.firm < 5], cluster="firm")
+    assert_allclose(model.cross_validate(rng=0), model.cross_validate(folds=5, rng=0))
+
+
+def test_an_instrument_far_from_zero_is_no_constant():
+    near, far = (
+        formula("y ~ a + b", data, treatment="t", instruments="z").fit()
+        for data in (DATA, DATA.assign(z=DATA.z + 1e9))
+    )
+    assert_allclose(far.params, near.params, atol=1e-6)
+
+
+def test_instruments_that_determine_the_treatment_are_named():
+    model = formula("y ~ a + b", DATA.assign(z=2 * DATA.t), treatment="t", instruments="z")
+    with pytest.raises(DataError, match="determine the treatment 't' exactly"):
+        model.fit()
