@@ -8,7 +8,6 @@ import numpy as np
 from bayesvs.arguments import check_choice, check_count, check_number, seed_from
 from bayesvs.design.design import Design
 from bayesvs.design.errors import Errors
-from bayesvs.exceptions import DataWarning, warn
 from bayesvs.linear.gibbs.problem import SAMPLERS
 from bayesvs.linear.robust.full_estimate import Estimators
 from bayesvs.priors import MarginalPrior, ModelPrior, Prior, Robust, Uniform
@@ -16,7 +15,6 @@ from bayesvs.problems import make_problem
 from bayesvs.results.pointers import refuse_habits
 from bayesvs.results.solution import Solution
 from bayesvs.search.chains import Stopping
-from bayesvs.search.problem import Problem
 from bayesvs.search.workers import Workers
 from bayesvs.treatment import control_probs, raised_prior
 
@@ -118,20 +116,3 @@ def fit_design(
     # An executor may be closed by the time that something is computed on first use.
     later = replace(workers, executor=None)
     return Solution(prior, model_prior, problem, posterior, later, treatment_probs)
-
-
-def warn_of_weak_evidence(problem: Problem) -> None:
-    """Tell the user where the treatment's interval rests on too little."""
-    treatment = problem.design.variables.treatment
-    if (f := problem.first_stage_f) is not None and f < 10:
-        warn(
-            f"The instruments are weak: the first-stage F is {f:.3g}, below 10. The estimate for "
-            f"{treatment!r} is then biased towards least squares, and its interval unreliable.",
-            DataWarning,
-        )
-    if (count := problem.effective_clusters) is not None and count < 4:
-        warn(
-            f"The effect of {treatment!r} rests on about {count:.1f} clusters, too few to estimate "
-            "its error well. Its interval has been widened for that.",
-            DataWarning,
-        )

@@ -19,8 +19,9 @@ from bayesvs.design.design import Design
 from bayesvs.design.orthogonalize import METHODS
 from bayesvs.design.standardize import standardize, warn_of_redundancy
 from bayesvs.error_choice import chosen_errors, fold_errors
+from bayesvs.exceptions import DataWarning, warn
 from bayesvs.families import as_family
-from bayesvs.fitting import Settings, checked_priors, fit_design, warn_of_weak_evidence
+from bayesvs.fitting import Settings, checked_priors, fit_design
 from bayesvs.linear.robust.full_estimate import Estimators
 from bayesvs.priors import ModelPrior, Prior
 from bayesvs.results import saving
@@ -30,6 +31,7 @@ from bayesvs.results.folds import make_splits
 from bayesvs.results.pointers import MODEL, Pointing, refuse_habits
 from bayesvs.results.results import BayesVarSelResults
 from bayesvs.results.solution import Solution
+from bayesvs.results.summary_facts import weak_evidence
 
 Orthogonalize = Literal["gram-schmidt", "symmetric", "pca"] | None
 Priors = Prior | ModelPrior | tuple[Prior, ModelPrior]
@@ -308,7 +310,8 @@ class BayesVarSel(Pointing):
     ) -> BayesVarSelResults:
         errors = chosen_errors(estimators, prior, settings.cov_type, settings.cov_kwds)
         solution = fit_design(estimators, prior, model_prior, errors, settings)
-        warn_of_weak_evidence(solution.problem)
+        for message in weak_evidence(solution.problem):
+            warn(message, DataWarning)
         return BayesVarSelResults(self, solution)
 
     def _fit_each(

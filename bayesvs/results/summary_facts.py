@@ -1,6 +1,7 @@
 """Gather what a fit's summary says."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from bayesvs.results.effects import treatment_effect
 from bayesvs.results.selected import model_table
 from bayesvs.results.solution import Solution
 from bayesvs.search.counting import describe_count
+from bayesvs.search.problem import Problem
 
 _METHODS = {
     "enumerate": "exact, enumeration",
@@ -107,7 +109,7 @@ def fit_content(fit: Solution, alpha: float) -> FitContent:
         effect=effect,
         selected=pd.DataFrame(selected, list(chosen)),
         top=pd.DataFrame({name: values[len(chosen) :] for name, values in table.items()}),
-        notes=(*skips, *objections, *gaps, *_notes(fit)),
+        notes=(*skips, *objections, *gaps, *weak_evidence(fit.problem), *_notes(fit)),
     )
 
 
@@ -239,6 +241,21 @@ def _full_models(fit: Solution) -> dict[str, Coefficients | None]:
         "2SLS": fit.full_model,
         "OLS": None if mixture is None else Coefficients.of(ols, mixture),
     }
+
+
+def weak_evidence(problem: Problem) -> Iterator[str]:
+    """Where the treatment's interval rests on too little: for a warning, and for the summary."""
+    treatment = problem.design.variables.treatment
+    if (f := problem.first_stage_f) is not None and f < 10:
+        yield (
+            f"The instruments are weak: the first-stage F is {f:.3g}, below 10. The estimate for "
+            f"{treatment!r} is then biased towards least squares, and its interval unreliable."
+        )
+    if (count := problem.effective_clusters) is not None and count < 4:
+        yield (
+            f"The effect of {treatment!r} rests on about {count:.1f} clusters, too few to estimate "
+            "its error well. Its interval has been widened for that."
+        )
 
 
 def _notes(fit: Solution) -> list[str]:

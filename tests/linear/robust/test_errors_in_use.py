@@ -311,3 +311,17 @@ def test_instruments_that_determine_the_treatment_are_named():
     model = formula("y ~ a + b", DATA.assign(z=2 * DATA.t), treatment="t", instruments="z")
     with pytest.raises(DataError, match="determine the treatment 't' exactly"):
         model.fit()
+
+
+def test_the_summary_repeats_that_instruments_are_weak():
+    noise = np.random.default_rng(0).normal(size=len(DATA))
+    with pytest.warns(DataWarning, match="instruments are weak"):
+        results = formula("y ~ a", DATA.assign(z=noise), treatment="t", instruments="z").fit()
+    assert "instruments are weak" in text_of(results)
+
+
+@pytest.mark.parametrize("role", [{"absorb": "firm + year"}, {"always": "C(firm) + c"}])
+def test_the_first_step_is_the_treatments_own_regression_under_the_same_errors(role):
+    both_steps = formula("y ~ a + b + g", DATA, treatment="t", weights="w", **role).fit()
+    first = formula("t ~ a + b + g", DATA, weights="w", **role).fit()
+    assert_allclose(both_steps.treatment_probs, first.inclusion_probs, rtol=1e-6)
