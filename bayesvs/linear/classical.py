@@ -12,7 +12,7 @@ from bayesvs.search.mixture import Components, Mixture
 
 
 def goodness(design: Design, models: np.ndarray) -> dict[str, np.ndarray]:
-    """Each model's measures of fit. AIC and BIC count absorbed effects; R-squared is within them."""
+    """Each model's measures of fit. AIC and BIC count absorbed effects; R-squared is within."""
     n, weights = design.n_rows, design.variables.weights
     rss = residual_sums(design, models)
     parameters = bits.totals(models, design.widths) + n - design.dof

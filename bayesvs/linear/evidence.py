@@ -6,6 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from bayesvs.design.regression import Regression
+from bayesvs.linear.evidence_lookup import EvidenceTable
 from bayesvs.linear.least_squares import LeastSquaresFits, fit_models
 from bayesvs.linear.wide_mixture import WideGroup, WideMixture
 from bayesvs.linear.wide_terms import Projection
@@ -33,6 +34,8 @@ class LinearEvidence:
         self.term_factors = np.add.reduceat(by_column, design.starts[:-1])
         # A squared pivot below this marks a singular model. A ridge leaves none.
         self.min_pivots = (design.tolerance[:-1] / self.norms[:-1]) ** 2 * (self.ridge is None)
+        #: The last table that an enumeration made, with the column counts that it covers.
+        self.table: tuple[np.ndarray, EvidenceTable] | None = None
 
     @property
     def unit_factor(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from bayesvs.linear.gibbs.problem import pilot_posterior
 from bayesvs.linear.subsets.model_search import SubsetSearch
 from bayesvs.linear.wide_terms import wide_terms
 from bayesvs.priors.base import MarginalPrior, PilotFit, Prior
+from bayesvs.priors.models import ModelWeights
 from bayesvs.search import bits
 from bayesvs.search.chains import Stopping
 from bayesvs.search.counting import describe_count
@@ -36,6 +37,12 @@ class LinearProblem(Problem):
     @cached_property
     def evidence(self) -> LinearEvidence:
         return LinearEvidence(self.regression, self.prior)
+
+    def reweighted(self, model_weights: ModelWeights) -> Self:
+        problem = super().reweighted(model_weights)
+        # The evidence does not depend on them, and its table can be dear to make again.
+        vars(problem)["evidence"] = self.evidence
+        return problem
 
     def tuned(self, method: str, stopping: Stopping, workers: Workers) -> Self:
         runs = []

@@ -1,6 +1,6 @@
 """A solved problem, and what is worked out from it on first use. The results put labels on it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -197,7 +197,7 @@ class Solution:
         weights = self.problem.model_weights
         by_term = np.array(weights.by_term, dtype=float)
         by_term[terms] = -np.inf
-        problem = replace(self.problem, model_weights=weights._replace(by_term=by_term))
+        problem = self.problem.reweighted(weights._replace(by_term=by_term))
         if not problem.count[0]:
             return np.nan, np.full(len(by_term), np.nan)
         posterior = problem.solve("enumerate", Stopping(), self.workers)

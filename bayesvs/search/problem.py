@@ -1,7 +1,7 @@
 """What the results ask of any kind of model: linear or not, with any errors."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol, Self
 
@@ -97,6 +97,10 @@ class Problem(ABC):
     def effective_clusters(self) -> float | None:
         """How many equal clusters would tell as much about the treatment, if there are both."""
         return None
+
+    def reweighted(self, model_weights: ModelWeights) -> Self:
+        """The same problem under another prior on the models."""
+        return replace(self, model_weights=model_weights)
 
     @abstractmethod
     def tuned(self, method: str, stopping: Stopping, workers: Workers) -> Self:
