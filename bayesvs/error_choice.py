@@ -7,14 +7,14 @@ import numpy as np
 
 from bayesvs.arguments import check_choice, check_count
 from bayesvs.data.assemble import checked_clusters
+from bayesvs.data.groups import MANY_LEVELS
 from bayesvs.data.variables import Grouping, Variables
 from bayesvs.design.design import Design
-from bayesvs.design.errors import COV_TYPES, MANY_LEVELS, Errors, fixed_effects
+from bayesvs.design.errors import COV_TYPES, Errors, fixed_effects, respelled
 from bayesvs.exceptions import DataError, DataWarning, quoted, warn
 from bayesvs.linear.robust.full_estimate import Estimators
 from bayesvs.priors import MarginalPrior, Prior
 
-_SPELLINGS = {name.lower(): name for name in COV_TYPES}
 _KEYWORDS = {"cluster": {"groups"}, "HAC": {"maxlags"}}
 _FEWEST_CLUSTERS = 5
 
@@ -69,7 +69,7 @@ def fold_errors(errors: Errors, fold: Design, rows: np.ndarray, prior: Prior) ->
 
 
 def _checked(cov_type: Any, cov_kwds: Any) -> tuple[str | None, Mapping[str, Any]]:
-    cov_type = _SPELLINGS.get(cov_type.lower(), cov_type) if isinstance(cov_type, str) else cov_type
+    cov_type = respelled(cov_type) if isinstance(cov_type, str) else cov_type
     check_choice("cov_type", cov_type, (None, *COV_TYPES))
     if not isinstance(cov_kwds, Mapping | None):
         raise TypeError(f"cov_kwds must be a dict, not {type(cov_kwds).__name__}.")

@@ -23,9 +23,9 @@ def make_problem(
     design = estimators.design
     fields: tuple[Any, ...] = design, prior, weights, errors, max_size, tuning_seed
     if design.variables.family is not None:
-        from bayesvs.glm.problem import Estimates, GLMProblem  # Linear fits need none of it.
+        from bayesvs.glm.problem import GLMProblem, SharedFits  # Linear fits need none of it.
 
-        return GLMProblem(*fields, estimates=Estimates(design, errors))
+        return GLMProblem(*fields, shared=SharedFits(design, errors))
     if not isinstance(prior, MarginalPrior):
         return GibbsProblem(*fields)
     if errors.is_robust or design.variables.instruments is not None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesvs.data.columns import Factor, check_finite
 from bayesvs.data.encoder import TableEncoder
-from bayesvs.data.groups import Cells, Grouping
+from bayesvs.data.groups import MANY_LEVELS, Cells, Grouping
 from bayesvs.data.new_data import ArrayLayout
 from bayesvs.data.predictors import Predictors
 from bayesvs.data.recipes import Recipe
@@ -205,7 +205,7 @@ def _check_treatment_is_apart(specification: Specification, rows: Rows) -> None:
 
 def _check_rows_per_level(factors: tuple[Grouping, ...], n_trials: float) -> None:
     for factor in factors:
-        if factor.n_levels >= 10 and (each := n_trials / factor.n_levels) < 10:
+        if factor.n_levels >= MANY_LEVELS and (each := n_trials / factor.n_levels) < 10:
             raise DataError(
                 f"The fixed effects {factor.name!r} have {each:.1f} rows to a level. With under "
                 "ten, they bias the coefficients of a logit or probit away from zero. Fit a "

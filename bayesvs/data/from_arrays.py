@@ -11,8 +11,8 @@ from bayesvs.data.assemble import assemble
 from bayesvs.data.coding import check_column_count
 from bayesvs.data.evaluation.scope import columns_used
 from bayesvs.data.new_data import ArrayLayout, is_ones
-from bayesvs.data.patsy_design import design_of, term_columns, tied_terms, with_structure
-from bayesvs.data.roles import Roles
+from bayesvs.data.patsy_design import patsy_info_of, term_columns, tied_terms, with_structure
+from bayesvs.data.roles import NO_ROLES, Roles
 from bayesvs.data.specification import (
     Auxiliaries,
     Specification,
@@ -36,13 +36,11 @@ from bayesvs.families import Family
 from bayesvs.formula.names import match_term
 from bayesvs.formula.syntax import Node, column_node
 
-_NO_ROLES = Roles()
-
 
 def read_arrays(
     endog: Any,
     exog: Any,
-    roles: Roles = _NO_ROLES,
+    roles: Roles = NO_ROLES,
     *,
     intercept: bool = True,
 ) -> Variables:
@@ -77,10 +75,10 @@ def read_arrays(
             "endog must hold the response's values. For a formula, use "
             "BayesVarSel.from_formula(formula, data)."
         )
-    design = design_of(exog)
+    design_info = patsy_info_of(exog)
     table, had_names = _exog_table(exog, endog)
-    if design:
-        table, had_names = table.renamed(design.column_names), True
+    if design_info:
+        table, had_names = table.renamed(design_info.column_names), True
     _check_width(len(table.names))
     if not had_names:
         ones = _find_ones(table, ())
@@ -96,8 +94,8 @@ def read_arrays(
     names = [name for i, name in enumerate(table.names) if i != ones and name not in reserved]
     warn_of_saved_index([name for name in names if is_saved_index(name)])
     names = [name for name in names if not is_saved_index(name)]
-    structure = (term_columns(design), tied_terms(design)) if design else ({}, [])
-    layout = ArrayLayout(names, ones, had_names, *structure, design)
+    structure = (term_columns(design_info), tied_terms(design_info)) if design_info else ({}, [])
+    layout = ArrayLayout(names, ones, had_names, *structure, design_info)
     layout.join_terms(table)
     term_of = {name: term for term, columns in layout.terms.items() for name in columns}
 
@@ -120,7 +118,7 @@ def read_arrays(
         missing=roles.missing,
     )
     variables = assemble(specification, table, {}, layout=layout)
-    return with_structure(variables, design, layout.terms) if design else variables
+    return with_structure(variables, design_info, layout.terms) if design_info else variables
 
 
 def _reserved(roles: Roles, auxiliaries: Auxiliaries, table: Table) -> set[str]:
@@ -177,11 +175,13 @@ def _find_ones(table: Table, reserved: Collection[str]) -> int | None:
 def _add_response(endog: Any, table: Table, family: Family | None) -> tuple[str, list[Node]]:
     """Join the response to the table: one column, or a binomial's successes and failures."""
     is_grouped = family and family.is_binomial and np.shape(endog)[1:] == (2,)
-    design = design_of(endog)
-    if design and any(info.type == "categorical" for info in design.factor_infos.values()):
+    design_info = patsy_info_of(endog)
+    if design_info and any(
+        info.type == "categorical" for info in design_info.factor_infos.values()
+    ):
         raise DataError(
-            f"patsy coded the response as the columns {quoted(design.column_names)}. Pass the one "
-            "column that is the event."
+            f"patsy coded the response as the columns {quoted(design_info.column_names)}. Pass "
+            "the one column that is the event."
         )
     if not is_grouped:
         as_vector(endog, "endog")

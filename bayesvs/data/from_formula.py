@@ -9,7 +9,7 @@ import patsy
 from bayesvs.data.assemble import assemble
 from bayesvs.data.evaluation.functions import FACTOR_MAKERS
 from bayesvs.data.evaluation.scope import check_names, columns_used
-from bayesvs.data.roles import Roles
+from bayesvs.data.roles import NO_ROLES, Roles
 from bayesvs.data.specification import (
     Specification,
     is_saved_index,
@@ -24,13 +24,11 @@ from bayesvs.exceptions import FormulaError
 from bayesvs.formula.algebra import Expansion, Products, absorbed_terms, collect, term_name
 from bayesvs.formula.syntax import Node, column_node, split_formula
 
-_NO_ROLES = Roles()
-
 
 def read_formula(
     formula: str,
     data: Any,
-    roles: Roles = _NO_ROLES,
+    roles: Roles = NO_ROLES,
     *,
     subset: Any = None,
     heredity: bool = True,

@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+#: A factor with this many levels is a set of fixed effects, and can be clustered by.
+MANY_LEVELS = 10
+
 
 class Grouping(NamedTuple):
     """A factor that groups the rows. Its codes run from 0, and every level has a row."""

@@ -28,7 +28,7 @@ class ArrayLayout(NamedTuple):
         For a patsy matrix, the columns of each term that is not just a column.
     tied : list of str
         Its terms that cannot be varied without the data that it was made from.
-    design : patsy.DesignInfo or None
+    design_info : patsy.DesignInfo or None
         What builds that matrix from a frame. It cannot be saved.
     """
 
@@ -37,7 +37,7 @@ class ArrayLayout(NamedTuple):
     had_names: bool
     terms: dict[str, list[str]]
     tied: list[str]
-    design: patsy.DesignInfo | None = None
+    design_info: patsy.DesignInfo | None = None
 
     def to_saved(self) -> dict[str, Any]:
         terms = [list(pair) for pair in self.terms.items()]
@@ -54,7 +54,7 @@ class ArrayLayout(NamedTuple):
         table = as_table(new, "the new data") if has_named_columns(new) else None
         if table is None or not (self.had_names or any(name in table for name in self.names)):
             table = self._by_position(new)
-        elif self.design and not all(name in table for name in self.names):
+        elif self.design_info and not all(name in table for name in self.names):
             self._build(table)
         self.join_terms(table)
         return table
@@ -73,7 +73,9 @@ class ArrayLayout(NamedTuple):
         """Add the patsy matrix's columns to the data that it is made from."""
         data = pd.DataFrame({name: pd.Series(table[name]).array for name in table.names})
         try:
-            [matrix] = patsy.build_design_matrices([self.design], data, return_type="dataframe")
+            [matrix] = patsy.build_design_matrices(
+                [self.design_info], data, return_type="dataframe"
+            )
         except patsy.PatsyError as error:
             raise DataError(f"patsy cannot code the new data: {error.message}") from None
         for name, column in matrix.reindex(data.index).items():

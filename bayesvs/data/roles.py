@@ -20,3 +20,6 @@ class Roles:
     exposure: Any = None
     family: Family | None = None
     missing: str = "drop"
+
+
+NO_ROLES = Roles()

@@ -25,7 +25,7 @@ _COLLECTIONS = {"tuple": tuple, "set": set}
 
 
 @dataclass(frozen=True)
-class Reference:
+class LibraryName:
     """A function or module in a saved formula; with no `module`, one that could not be saved."""
 
     module: str | None = None
@@ -90,12 +90,12 @@ def to_saved(value: Any) -> Any:
     for tag, kind in _COLLECTIONS.items():
         if isinstance(value, kind):
             return {tag: [to_saved(item) for item in value]}  # type: ignore[attr-defined]
-    reference = value if isinstance(value, Reference) else _find(value)
+    reference = value if isinstance(value, LibraryName) else _find(value)
     return {"reference": [reference.module, reference.attribute]}
 
 
 def from_saved(saved: Any) -> Any:
-    """The inverse of `to_saved`, except that a function or module stays a `Reference`."""
+    """The inverse of `to_saved`, except that a function or module stays a `LibraryName`."""
     if isinstance(saved, list):
         return [from_saved(item) for item in saved]
     if not isinstance(saved, dict):
@@ -109,17 +109,17 @@ def from_saved(saved: Any) -> Any:
         "duration": pd.Timedelta,
         "series": lambda pair: pd.Series(pair[1], pd.Index(pair[0])),
         "range": lambda bounds: range(*bounds),
-        "reference": lambda path: Reference(*path),
+        "reference": lambda path: LibraryName(*path),
     }
     return readers[tag](from_saved(content))
 
 
-def _find(value: Any) -> Reference:
+def _find(value: Any) -> LibraryName:
     name = getattr(value, "__name__", None)
     if isinstance(value, ModuleType) and name in _LIBRARIES:
-        return Reference(name)
+        return LibraryName(name)
     for library in filter(sys.modules.__contains__, _LIBRARIES):
         names = [key for key, item in vars(sys.modules[library]).items() if item is value]
         if names:
-            return Reference(library, name if name in names else names[0])
-    return Reference()
+            return LibraryName(library, name if name in names else names[0])
+    return LibraryName()

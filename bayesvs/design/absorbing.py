@@ -24,7 +24,7 @@ _COLUMNS_AT_ONCE = 32
 _BLOCK_FLOATS = 2**18
 
 
-class Effects(NamedTuple):
+class LevelEffects(NamedTuple):
     """Each factor's estimated effects on some columns, by level; and those columns' norms."""
 
     by_factor: tuple[np.ndarray, ...]
@@ -46,9 +46,9 @@ class Effects(NamedTuple):
             by_column = values[rows].T
             by_column -= self.at([codes[rows] for codes in levels]).T
 
-    def of_columns(self, columns: np.ndarray) -> "Effects":
+    def of_columns(self, columns: np.ndarray) -> "LevelEffects":
         chosen = tuple(effects.take(columns, axis=1) for effects in self.by_factor)
-        return Effects(chosen, self.norms[columns])
+        return LevelEffects(chosen, self.norms[columns])
 
 
 class Absorber:
@@ -71,13 +71,13 @@ class Absorber:
         """A bound on the error of a column's residuals, over the column's norm."""
         return self._solver.accuracy
 
-    def effects(self, columns: Iterable[np.ndarray]) -> Effects:
+    def effects(self, columns: Iterable[np.ndarray]) -> LevelEffects:
         """Each column's least squares coefficients. The columns are read one at a time."""
         means, solved, norms = map(np.hstack, zip(*self._fits(columns), strict=True))
         largest = self._equations.shares @ -solved
         largest += means
         parts = [largest, *np.split(np.ascontiguousarray(solved), self._equations.starts[1:])]
-        return Effects(tuple(parts[rank] for rank in np.argsort(self._order)), norms)
+        return LevelEffects(tuple(parts[rank] for rank in np.argsort(self._order)), norms)
 
     def residuals(self, matrix: np.ndarray) -> np.ndarray:
         """What the effects leave of each column, times the root of the weights."""
@@ -155,11 +155,11 @@ class Absorber:
         return np.hstack([solved for _, solved, _ in self._fits(noise)])
 
     @cached_property
-    def _null_effects(self) -> Effects:
+    def _null_effects(self) -> LevelEffects:
         """Two random sets of effects that sum to zero in every row of the data."""
         rng = np.random.default_rng(0)
         drawn = tuple(rng.standard_normal((factor.n_levels, 2)) for factor in self.factors)
-        fitted = self.effects(Effects(drawn, np.ones(2)).at([f.codes for f in self.factors]).T)
+        fitted = self.effects(LevelEffects(drawn, np.ones(2)).at([f.codes for f in self.factors]).T)
         return fitted._replace(by_factor=tuple(map(np.subtract, drawn, fitted.by_factor)))
 
 

@@ -17,7 +17,7 @@ _MAX_BLOCK_WIDTH, _MAX_BLOCKS, _MAX_BLOCK_WORK = 64, 1_000, 20_000_000
 # Of a null vector's norm. What rests on this is then checked on the columns themselves.
 _NEGLIGIBLE = 1e-8
 
-Terms = frozenset[int]
+TermSet = frozenset[int]
 
 
 def triangular(matrix: np.ndarray) -> np.ndarray:
@@ -80,19 +80,19 @@ def dependent_sets(
         found |= _circuits(matrix, vectors[np.count_nonzero(vectors, axis=1) <= longest], term_of)
     if longest <= rank < columns:
         found |= _circuits_in_blocks(matrix, term_of, min(longest, _MAX_BLOCK_WIDTH))
-    smallest: list[Terms] = []
+    smallest: list[TermSet] = []
     for terms in sorted(found, key=len):
         if len(terms) == 2 or not any(other < terms for other in smallest):
             smallest.append(terms)
     return rank, tuple(sorted(tuple(sorted(terms)) for terms in smallest))
 
 
-def _circuits_in_blocks(matrix: np.ndarray, term_of: np.ndarray, width: int) -> set[Terms]:
+def _circuits_in_blocks(matrix: np.ndarray, term_of: np.ndarray, width: int) -> set[TermSet]:
     """Small dependent sets of a wide matrix, where any basis writes most columns with all of it.
 
     To find every one is NP-hard, so this looks in blocks too narrow to be dependent by chance.
     """
-    found: set[Terms] = set()
+    found: set[TermSet] = set()
     for block, is_window in _blocks(len(matrix), len(term_of), width):
         if len(found) > _MAX_BLOCKS:
             break
@@ -132,7 +132,7 @@ def _null_vectors(matrix: np.ndarray) -> tuple[int, np.ndarray]:
     return rank, vectors
 
 
-def _circuits(matrix: np.ndarray, vectors: np.ndarray, term_of: np.ndarray) -> set[Terms]:
+def _circuits(matrix: np.ndarray, vectors: np.ndarray, term_of: np.ndarray) -> set[TermSet]:
     """Dependent sets of terms, and among them the smallest that these null vectors' span holds.
 
     Any other smallest set lacks a term of a known one, so the search bans each of those in turn.
@@ -142,7 +142,7 @@ def _circuits(matrix: np.ndarray, vectors: np.ndarray, term_of: np.ndarray) -> s
     budget = _MAX_ELIMINATIONS
     for group in _overlapping(vectors, term_of):
         queue, seen = deque([_NullSpace.of(group, term_of)]), set()
-        own: list[Terms] = []
+        own: list[TermSet] = []
         while queue and budget > 0:
             space = queue.popleft()
             if not space.terms or space.terms in seen:
@@ -178,7 +178,7 @@ class _NullSpace:
         used = np.linalg.norm(basis, axis=0) > _NEGLIGIBLE
         self.basis, self.columns, self.scales = basis[:, used], columns[used], scales[used]
         self.term_of = term_of[used]
-        self.terms: Terms = frozenset(self.term_of.tolist())
+        self.terms: TermSet = frozenset(self.term_of.tolist())
 
     @classmethod
     def of(cls, vectors: np.ndarray, term_of: np.ndarray) -> "_NullSpace":

@@ -5,11 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesvs.data.groups import MANY_LEVELS
 from bayesvs.data.variables import Grouping, Variables
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
-#: A factor with this many levels is a set of fixed effects, and can be clustered by.
-MANY_LEVELS = 10
+
+
+def respelled(cov_type: str) -> str:
+    """One of `COV_TYPES` in its usual case. Any other name stays as it is."""
+    return {name.lower(): name for name in COV_TYPES}.get(cov_type.lower(), cov_type)
 
 
 @dataclass(frozen=True, eq=False)

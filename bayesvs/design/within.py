@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesvs.data.variables import Variables
-from bayesvs.design.absorbing import Absorber, Effects
+from bayesvs.design.absorbing import Absorber, LevelEffects
 
 _BLOCK_FLOATS = 2**17
 
@@ -23,7 +23,7 @@ class Within:
     variables: Variables
     centre: np.ndarray
     absorber: Absorber | None = None
-    effects: Effects | None = None
+    effects: LevelEffects | None = None
 
     @classmethod
     def of(cls, variables: Variables) -> "Within":

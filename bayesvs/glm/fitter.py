@@ -10,7 +10,7 @@ from bayesvs.exceptions import quoted
 from bayesvs.glm.baseline import Baseline, checked
 from bayesvs.glm.likelihood import Fit, Fits, as_vectors, run_kernel
 from bayesvs.glm.models import indicators
-from bayesvs.glm.newton_kernel import Target
+from bayesvs.glm.newton_kernel import NewtonProblem
 from bayesvs.search import bits
 from bayesvs.search.workers import Workers
 
@@ -133,5 +133,5 @@ def _keys(models: np.ndarray) -> list[bytes]:
     return np.ascontiguousarray(models).view(f"V{8 * models.shape[1]}").ravel().tolist()
 
 
-def _fit_batch(target: Target, models: np.ndarray, width: int, in_full: bool) -> Fits:
+def _fit_batch(target: NewtonProblem, models: np.ndarray, width: int, in_full: bool) -> Fits:
     return run_kernel(target, models, width, _TOLERANCE / 10 if in_full else _TOLERANCE, in_full)[0]

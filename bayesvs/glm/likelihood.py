@@ -11,7 +11,7 @@ from bayesvs.compiled.simd import aligned, padded
 from bayesvs.design.dependence import triangular
 from bayesvs.families import Family
 from bayesvs.glm import newton_kernel
-from bayesvs.glm.newton_kernel import OFFSET, TILE, Scratch, Target
+from bayesvs.glm.newton_kernel import OFFSET, TILE, NewtonProblem, Scratch
 
 # The deviance that a careful fit may leave to gain.
 _TIGHT = 1e-8
@@ -56,7 +56,7 @@ def as_vectors(rows: np.ndarray) -> np.ndarray:
 
 
 def run_kernel(
-    target: Target, models: np.ndarray, width: int, tolerance: float, in_full: bool
+    target: NewtonProblem, models: np.ndarray, width: int, tolerance: float, in_full: bool
 ) -> tuple[Fits, np.ndarray]:
     """Fit models of at most `width` columns. Also returns the rows' last derivatives."""
     count, room = len(models) * in_full, width + 1 + TILE
@@ -65,7 +65,9 @@ def run_kernel(
         np.zeros(room, np.int64), np.empty((4, room)), np.zeros((room, room)), derivatives
     )
     fits = Fits(np.empty(len(models)), np.zeros((count, width)), np.zeros((count, width, width)))
-    newton_kernel.fit_models(target, np.array(models, order="C"), tolerance, scratch, *fits)
+    newton_kernel.maximize_likelihoods(
+        target, np.array(models, order="C"), tolerance, scratch, *fits
+    )
     return fits, derivatives
 
 
@@ -97,13 +99,13 @@ class Likelihood:
         rows = np.array([y, rest, weights, offset, saturated])
         return kind, rows, 1e-11 * float(slack + weights @ size)
 
-    def target(self, eta: np.ndarray, deviance: float, x: np.ndarray) -> Target:
+    def target(self, eta: np.ndarray, deviance: float, x: np.ndarray) -> NewtonProblem:
         """For one model, of all of `x`, whose information at `eta` is the identity."""
         kind, rows, slack = self._kernel_form
         rows = as_vectors(rows)
         rows[OFFSET, : len(eta)] += eta
         expansion = as_vectors(np.eye(len(x) + 1, len(x)))
-        return Target(
+        return NewtonProblem(
             kind, as_vectors(x), rows, len(x), _NO_TERMS, expansion, deviance, slack, _DAMPING
         )
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesvs.glm.models import all_models, extreme_models, log_prior, single_terms, unique
+from bayesvs.glm.models import all_models, extreme_models, log_prior, single_terms
 from bayesvs.glm.surrogate import Target, climbed
 from bayesvs.search import bits
 from bayesvs.search.counting import count_models
@@ -95,7 +95,7 @@ class DevianceSearch:
     @cached_property
     def _known(self) -> np.ndarray:
         posterior = self.posterior
-        return unique(
+        return bits.unique(
             np.vstack([posterior.top_models, posterior.sample.models, self._extremes[:1]])
         )
 

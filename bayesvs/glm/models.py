@@ -13,10 +13,6 @@ def indicators(models: np.ndarray, n_terms: int) -> np.ndarray:
     return np.unpackbits(words, axis=1, count=n_terms, bitorder="little").view(bool)
 
 
-def unique(models: np.ndarray) -> np.ndarray:
-    return models[bits.distinct(models)[0]]
-
-
 def all_models(space: ModelSpace) -> np.ndarray:
     listed = [np.empty((0, bits.n_words(space.n_terms)), dtype=np.int64)]
     for terms in batches(space):

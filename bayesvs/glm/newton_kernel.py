@@ -17,7 +17,7 @@ from bayesvs.compiled.vector_math import exp, log
 from bayesvs.search.rules import holds
 
 LOGIT, PROBIT, POISSON = range(3)
-RESPONSE, COMPLEMENT, WEIGHT, OFFSET, SATURATED = range(5)  # in Target.rows
+RESPONSE, COMPLEMENT, WEIGHT, OFFSET, SATURATED = range(5)  # in NewtonProblem.rows
 SCORE, INFORMATION = range(2)  # in Scratch.derivatives
 BETA, GRADIENT, STEP, DIAGONAL = range(4)  # in Scratch.vectors
 #: The Hessian is summed in squares of this many columns, and needs room for whole ones.
@@ -43,7 +43,7 @@ def _mills_series() -> np.ndarray:
 _MILLS = _mills_series()
 
 
-class Target(NamedTuple):
+class NewtonProblem(NamedTuple):
     """A likelihood. What runs along the data is a row, padded with zeros to whole vectors."""
 
     kind: int
@@ -65,8 +65,8 @@ class Scratch(NamedTuple):
 
 
 @kernel
-def fit_models(
-    target: Target,
+def maximize_likelihoods(
+    target: NewtonProblem,
     models: np.ndarray,
     tolerance: float,
     scratch: Scratch,
@@ -96,7 +96,9 @@ def fit_models(
 
 
 @helper
-def _fit(target: Target, scratch: Scratch, k: int, tolerance: float, own_hessian: bool) -> float:
+def _fit(
+    target: NewtonProblem, scratch: Scratch, k: int, tolerance: float, own_hessian: bool
+) -> float:
     """Step until the deviance that is left to gain, Newton's decrement, is below `tolerance`."""
     vectors = scratch.vectors
     scratch.columns[k] = len(target.expansion) - 1
@@ -140,7 +142,7 @@ def _fit(target: Target, scratch: Scratch, k: int, tolerance: float, own_hessian
 
 
 @helper
-def _pass(target: Target, scratch: Scratch, k: int) -> float:
+def _pass(target: NewtonProblem, scratch: Scratch, k: int) -> float:
     """The deviance at BETA. It also fills in GRADIENT and the rows' derivatives."""
     x, rows, columns, vectors = target.x, target.rows, scratch.columns, scratch.vectors
     zero = load(rows, WEIGHT, 0) * 0.0

@@ -18,7 +18,7 @@ from bayesvs.glm.evidence import GLMEvidence
 from bayesvs.glm.fitter import SERIAL, Fitter
 from bayesvs.glm.model_search import DevianceSearch
 from bayesvs.glm.robust import RobustEvidence, Sandwich, estimate_sandwich
-from bayesvs.glm.sampler import sample_models
+from bayesvs.glm.sampler import sample_by_pools
 from bayesvs.glm.screening import fit_every_model, screen
 from bayesvs.glm.surrogate import Target
 from bayesvs.linear.enumeration.cost import MAX_ENUMERATED_COLUMNS, cost_per_model
@@ -41,14 +41,14 @@ _SCREENING_COST = 8 * 2**26
 _SMOOTHED = "One pseudo-observation, spread over the rows, keeps the estimates finite"
 
 
-class Estimates:
+class SharedFits:
     """What no prior changes, made on first use: the fits, and their robust covariance."""
 
     def __init__(self, design: Design, errors: Errors) -> None:
         self.design, self.errors = design, errors
 
     def __reduce__(self) -> tuple:
-        return Estimates, (self.design, self.errors)
+        return SharedFits, (self.design, self.errors)
 
     @cached_property
     def fitter(self) -> Fitter:
@@ -63,7 +63,7 @@ class Estimates:
 class GLMProblem(Problem):
     """Each model needs its own fit, so a linear surrogate says which models to fit."""
 
-    estimates: Estimates
+    shared: SharedFits
     _last_mixture: dict[bytes, Mixture] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -82,7 +82,7 @@ class GLMProblem(Problem):
 
     @property
     def fitter(self) -> Fitter:
-        return self.estimates.fitter
+        return self.shared.fitter
 
     @cached_property
     def regression(self) -> Regression:
@@ -91,7 +91,7 @@ class GLMProblem(Problem):
         if not self.errors.is_robust:
             return replace(design.regression, nobs=n, dof=n - k0, likelihood_nobs=n)
         spare = max(np.isin(design.flat.columns, self.columns_without_errors).sum() - 1, 0)
-        v = self.estimates.sandwich.dof
+        v = self.shared.sandwich.dof
         dof = v + design.rank
         seen = replace(
             design.regression, nobs=n - spare, n_flat=k0 - spare, dof=dof, likelihood_nobs=dof
@@ -109,7 +109,7 @@ class GLMProblem(Problem):
     def evidence(self) -> GLMEvidence:
         assert isinstance(self.prior, MarginalPrior)
         if self.errors.is_robust:
-            return RobustEvidence(self.fitter, self.prior, self.regression, self.estimates.sandwich)
+            return RobustEvidence(self.fitter, self.prior, self.regression, self.shared.sandwich)
         return GLMEvidence(self.fitter, self.prior, self.regression)
 
     @cached_property
@@ -142,7 +142,7 @@ class GLMProblem(Problem):
     def effective_clusters(self) -> float | None:
         if not self.errors.is_robust:
             return None
-        return self.estimates.sandwich.effective_clusters.get(self.design.variables.treatment or "")
+        return self.shared.sandwich.effective_clusters.get(self.design.variables.treatment or "")
 
     def tuned(self, method: str, stopping: Stopping, workers: Workers) -> Self:
         if names := self.fitter.baseline.separating:
@@ -185,7 +185,7 @@ class GLMProblem(Problem):
                 posterior = screen(target, count, n_top or N_TOP, joint)
                 self._warn_if_rough(posterior, stopping)
                 return posterior
-        posterior = sample_models(target, stopping)
+        posterior = sample_by_pools(target, stopping)
         warn_if_unconverged(posterior, self.design)
         return posterior
 

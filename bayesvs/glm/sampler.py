@@ -29,7 +29,7 @@ _PILOT_DRAWS, _PILOT_THINNING = 40, 4
 _OVERHEAD = 1e5
 
 
-def sample_models(target: Target, stopping: Stopping) -> Posterior:
+def sample_by_pools(target: Target, stopping: Stopping) -> Posterior:
     rng = np.random.default_rng(stopping.seed)
 
     def draw(surrogate: Surrogate) -> Sample:

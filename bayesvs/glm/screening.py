@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesvs.glm.models import all_models, indicators, neighbours, unique
+from bayesvs.glm.models import all_models, indicators, neighbours
 from bayesvs.glm.surrogate import Surrogate, Target, calibrated_surrogate
 from bayesvs.linear.enumeration.engine import enumerate_models
 from bayesvs.search import bits
@@ -140,7 +140,7 @@ class _Screening:
     ) -> None:
         self.target, self.surrogate, self.rough = target, surrogate, rough
         best = np.vstack([peaks, rough.top_models[:_GUARDED]])
-        self.certain = unique(np.vstack([best, neighbours(best, target.space.n_terms)]))
+        self.certain = bits.unique(np.vstack([best, neighbours(best, target.space.n_terms)]))
         self._known, self._values = self.certain[:0], np.empty((2, 0))
 
     def guarded(self, frame: Posterior, power: float, size: int) -> _Fitted:
@@ -159,7 +159,7 @@ class _Screening:
             is_underrated = fitted.log_probs > np.maximum(fitted.log_rough + np.log(100), -16)
             is_underrated[:_GUARDED] = True
             near = neighbours(fitted.models[is_underrated], self.target.space.n_terms)
-            certain = unique(np.vstack([self.certain, near]))
+            certain = bits.unique(np.vstack([self.certain, near]))
             if len(certain) == len(self.certain) or len(certain) > 2 * _FRAMES[-1]:
                 return fitted
             self.certain = certain

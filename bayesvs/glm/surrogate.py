@@ -13,7 +13,7 @@ from scipy import special
 
 from bayesvs.design.regression import Regression
 from bayesvs.glm.evidence import GLMEvidence
-from bayesvs.glm.models import extreme_models, indicators, log_prior, neighbours, unique
+from bayesvs.glm.models import extreme_models, indicators, log_prior, neighbours
 from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.priors.base import MarginalPrior
 from bayesvs.search import bits
@@ -47,7 +47,7 @@ class Target:
 
     def ranked(self, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The distinct models that are allowed, best first, and their log weights."""
-        models = unique(models)
+        models = bits.unique(models)
         log_weights = self.log_weights(models)
         order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
         return models[order], log_weights[order]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayesvs.linear import classical, closed_form
-from bayesvs.linear.collapsed.sampler import sample_models
+from bayesvs.linear.collapsed.sampler import sample_collapsed
 from bayesvs.linear.enumeration import lowest
 from bayesvs.linear.enumeration.cost import MAX_ENUMERATED_COLUMNS, cost_per_model, is_quick
 from bayesvs.linear.enumeration.engine import N_TOP, enumerate_models
@@ -85,7 +85,7 @@ class LinearProblem(Problem):
             self._require_enumerable()
             posterior = enumerate_models(evidence, space, self.count[0], workers, n_top, joint)
         else:
-            posterior = sample_models(evidence, space, stopping, workers)
+            posterior = sample_collapsed(evidence, space, stopping, workers)
             warn_if_unconverged(posterior, design)
         if is_unbounded and design.rank >= design.dof:
             design.refuse_exact_fit(bits.members(posterior.top_models[:1])[1])

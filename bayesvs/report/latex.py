@@ -14,7 +14,7 @@ PAGE_ROWS = {SMALL: 43, SMALLER: 55}
 # Widths are in digits of small type. An article's line holds this many at 10, 11 and 12 points.
 LINE_WIDTH, _SHORT_WORD = 77, 9
 # Each alignment's column type after the first column, and the gap to its left.
-COLUMNS = {"l": (r"@{\quad}l", 2.1), "c": ("c", 1.5), "r": ("r", 1.5)}
+COLUMN_TYPES = {"l": (r"@{\quad}l", 2.1), "c": ("c", 1.5), "r": ("r", 1.5)}
 _WIDTHS = {
     **dict.fromkeys("0123456789acegosz/*", 1.0),
     **dict.fromkeys("bdhknpquvxy_", 1.12),

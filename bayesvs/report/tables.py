@@ -134,7 +134,9 @@ class TextTable(SimpleTable):
 
     def tabulars(self, size: str = latex.SMALL) -> list[str]:
         """A tabular cannot break, so there is one for each page. Each fits an article's line."""
-        types, gaps = zip(("l", 0.0), *(latex.COLUMNS[a] for a in self.aligns[1:]), strict=True)
+        types, gaps = zip(
+            ("l", 0.0), *(latex.COLUMN_TYPES[a] for a in self.aligns[1:]), strict=True
+        )
         grid = self._grid()
         unwrapped = self._widest(latex.width, gaps)
         widths = _grown(

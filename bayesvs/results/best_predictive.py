@@ -78,7 +78,7 @@ def _descended(
     distance: Callable[[np.ndarray], np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray]:
     """The models met, and their distances, on steepest ways down from the three best starts."""
-    models = starts[bits.distinct(starts)[0]]
+    models = bits.unique(starts)
     distances, ranking = distance(models), np.argsort(np.abs(posterior.inclusion - 0.5))
     explored: set[int] = set()
     for _ in range(_MAX_MOVES):

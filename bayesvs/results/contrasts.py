@@ -9,7 +9,7 @@ import patsy
 
 from bayesvs.exceptions import FormulaError, did_you_mean
 from bayesvs.results.coefficients import Coefficients
-from bayesvs.results.effects import COLUMNS
+from bayesvs.results.effects import ESTIMATE_COLUMNS
 
 
 def contrast_table(coefficients: Coefficients, hypotheses: Any, alpha: float) -> pd.DataFrame:
@@ -26,7 +26,7 @@ def contrast_table(coefficients: Coefficients, hypotheses: Any, alpha: float) ->
     values[[0, 2, 3]] -= constants
     values[4:] = above * nonzero + (1 - nonzero) * (constants < 0), (1 - nonzero) * (constants == 0)
     values[1:, weights[:, coefficients.problem.columns_without_errors].any(axis=1)] = np.nan
-    return pd.DataFrame(values.T, labels, [*COLUMNS, "prob_positive", "prob_zero"])
+    return pd.DataFrame(values.T, labels, [*ESTIMATE_COLUMNS, "prob_positive", "prob_zero"])
 
 
 def _read(hypotheses: Any, names: list[str]) -> tuple[np.ndarray, np.ndarray, list[str]]:

@@ -15,7 +15,7 @@ from bayesvs.results.prediction import row_blocks
 from bayesvs.results.scenarios import Change, Scenario
 from bayesvs.search.mixture import thin
 
-COLUMNS = ("mean", "sd", "ci_lower", "ci_upper")
+ESTIMATE_COLUMNS = ("mean", "sd", "ci_lower", "ci_upper")
 _DRAWS, _MAX_FLOATS = 2**14, 2**22
 _FEWEST_ROWS, _MOST_ROWS, _ROWS_PER_SD = 24, 192, 2400
 
@@ -69,7 +69,7 @@ class Effects:
             shifted = np.clip(values[2:, row] + ends[:, 0] - ends[:, 1], effect.min(), effect.max())
             values[2:, row] = shifted * (values[2:, row] != 0)
         values[1:, self._lacks_error] = np.nan
-        frame = pd.DataFrame((values / self._shares).T, self.names, list(COLUMNS))
+        frame = pd.DataFrame((values / self._shares).T, self.names, list(ESTIMATE_COLUMNS))
         shares = zip(self.names, np.nan_to_num(self._shares).tolist(), strict=True)
         frame.attrs["shares"] = {name: share for name, share in shares if share < 1}
         return frame

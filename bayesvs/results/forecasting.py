@@ -13,7 +13,7 @@ from bayesvs.results.loo import leave_one_out
 from bayesvs.results.prediction import Prediction, read_rows
 from bayesvs.results.selected import require_classical_errors
 
-Estimator = Literal["bma", "hpm", "median", "best"]
+PredictorName = Literal["bma", "hpm", "median", "best"]
 Which = Literal["mean", "linear"]
 
 
@@ -21,7 +21,7 @@ class Forecasting(TermProbabilities):
     """Reads new rows, and puts labels on a `Solution`'s predictions."""
 
     def predict(
-        self, new: Any = None, estimator: Estimator = "bma", which: Which = "mean", **rows: Any
+        self, new: Any = None, estimator: PredictorName = "bma", which: Which = "mean", **rows: Any
     ) -> pd.Series:
         """Posterior means: with a family, averaged probabilities or expected counts.
 
@@ -55,7 +55,7 @@ class Forecasting(TermProbabilities):
         self,
         new: Any = None,
         weights: Any = None,
-        estimator: Estimator = "bma",
+        estimator: PredictorName = "bma",
         which: Which = "mean",
         *,
         exog: Any = None,
@@ -129,7 +129,7 @@ class Forecasting(TermProbabilities):
         return pd.DataFrame(draws, columns=coded.index)
 
     def log_score(
-        self, new: Any, weights: Any = None, estimator: Estimator = "bma", **rows: Any
+        self, new: Any, weights: Any = None, estimator: PredictorName = "bma", **rows: Any
     ) -> float:
         """The mean log predictive density, or probability, of complete rows. Higher is better.
 

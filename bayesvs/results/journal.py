@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.arguments import check_count
+from bayesvs.data.groups import MANY_LEVELS
 from bayesvs.data.variables import INTERCEPT, Variables
-from bayesvs.design.errors import MANY_LEVELS
 from bayesvs.formula.names import match_terms
 from bayesvs.report.journal import Estimate, JournalTable
 from bayesvs.results.margins import MarginalEffects

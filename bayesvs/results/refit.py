@@ -14,7 +14,7 @@ from bayesvs.data.assemble import checked_clusters
 from bayesvs.data.variables import Grouping
 from bayesvs.design.absorbing import rank_of
 from bayesvs.design.design import Design
-from bayesvs.design.errors import COV_TYPES, Errors
+from bayesvs.design.errors import Errors, respelled
 from bayesvs.design.within import response_of
 from bayesvs.exceptions import quoted
 from bayesvs.families import Family
@@ -23,7 +23,6 @@ from bayesvs.search.problem import Problem
 
 # Well short of 1e15, where statsmodels' pseudo-inverse drops a column.
 _MAX_CONDITION = 1e9
-_SPELLINGS = {name.lower(): name for name in COV_TYPES}
 _LABELS_NEEDED = {"cluster": "groups", "hac-groupsum": "time", "nw-groupsum": "time"}
 
 
@@ -48,7 +47,7 @@ def _error_options(
 ) -> tuple[dict[str, Any], Sequence[Grouping]]:
     """The options, with the fit's errors where they name none; and the clusters, if any."""
     cov_type, clusters = given.get("cov_type") or errors.cov_type, errors.clusters
-    cov_type = _SPELLINGS.get(cov_type.lower(), cov_type)
+    cov_type = respelled(cov_type)
     options, keywords = given | {"cov_type": cov_type}, dict(given.get("cov_kwds") or {})
     for name in {"groups", "time"} & {*keywords}:
         ways = design.variables.groupings(keywords[name], f"cov_kwds[{name!r}]")

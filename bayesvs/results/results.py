@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.arguments import check_choice
+from bayesvs.data.groups import MANY_LEVELS
 from bayesvs.data.variables import INTERCEPT
-from bayesvs.design.errors import MANY_LEVELS
 from bayesvs.exceptions import quoted
 from bayesvs.formula.names import match_term
 from bayesvs.linear.least_squares import fit_models

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesvs.data.columns import is_zero_or_one
 from bayesvs.design.design import Design
 from bayesvs.exceptions import quoted
 from bayesvs.linear.diagnostics import diagnose
@@ -274,7 +275,7 @@ def _notes(fit: Solution) -> list[str]:
         notes.append(f"max_size limits the models to {problem.max_size} terms.")
     if design.conflicts:
         notes.append("Some candidates are linearly dependent; no model holds all of such a set.")
-    if problem.family is None and _is_binary(design.variables.endog):
+    if problem.family is None and is_zero_or_one(design.variables.endog):
         notes.append(
             "The response is 0 or 1, so this is a linear probability model. For a logit or a "
             'probit, pass family="logit" or family="probit".'
@@ -303,7 +304,3 @@ def _notes(fit: Solution) -> list[str]:
     if fit.prior.has_prior_probs and np.isnan(fit.prior_summary.inclusion).any():
         notes.append("The heredity rules are too many to work out the prior probabilities.")
     return notes
-
-
-def _is_binary(response: np.ndarray) -> bool:
-    return response[0] in (0, 1) and bool(np.all((response == 0) | (response == 1)))

@@ -51,3 +51,7 @@ def distinct(models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     keys = np.ascontiguousarray(models).view(f"V{8 * models.shape[1]}")
     keys = models if models.shape[1] == 1 else keys
     return np.unique(keys.ravel(), return_index=True, return_inverse=True)[1:]
+
+
+def unique(models: np.ndarray) -> np.ndarray:
+    return models[distinct(models)[0]]

@@ -197,7 +197,9 @@ def test_too_many_models_to_fit_them_all():
 
 
 def test_a_fit_that_does_not_settle_is_an_error(frame, monkeypatch):
-    monkeypatch.setattr(newton_kernel, "fit_models", lambda *arguments: arguments[4].fill(np.nan))
+    monkeypatch.setattr(
+        newton_kernel, "maximize_likelihoods", lambda *arguments: arguments[4].fill(np.nan)
+    )
     with pytest.raises(DataError, match="did not converge"):
         fit("event ~ a + b", frame)
 

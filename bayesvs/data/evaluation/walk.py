@@ -36,7 +36,7 @@ from bayesvs.data.evaluation.values import (
     content_of,
     in_row_order,
 )
-from bayesvs.data.storable import Reference, is_data, simplified
+from bayesvs.data.storable import LibraryName, is_data, simplified
 from bayesvs.data.table import Table
 from bayesvs.exceptions import DataError, FormulaError
 from bayesvs.formula.syntax import Node, column_node
@@ -152,7 +152,7 @@ class Walk:
 
     def recall(self, text: str, remembered: dict[str, Any] | None = None) -> Any:
         value = (self.learned.constants if remembered is None else remembered)[text]
-        return detached(value.resolve(text) if isinstance(value, Reference) else value)
+        return detached(value.resolve(text) if isinstance(value, LibraryName) else value)
 
     def compute(self, node: Node) -> Any:
         children = node.children

@@ -32,7 +32,7 @@ _MAX_GRAM_COLUMNS = 2500
 _NEGLIGIBLE = 20.0
 
 
-def sample_models(
+def sample_collapsed(
     evidence: LinearEvidence, space: ModelSpace, stopping: Stopping, workers: Workers
 ) -> Posterior:
     sampler = CollapsedSampler(evidence, space)
@@ -61,7 +61,7 @@ class CollapsedSampler:
 
     def ranked(self, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The distinct models that the prior allows, best first, and their log weights."""
-        models = models[bits.distinct(models)[0]]
+        models = bits.unique(models)
         log_weights = self.evidence.log_evidence(models) + self.space.log_prior(models)
         order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
         return models[order], log_weights[order]

@@ -16,7 +16,7 @@ from bayesvs.compiled.simd import (
 from bayesvs.compiled.vector_math import exp, log
 from bayesvs.linear.enumeration.tree_state import (
     CARRY,
-    COLUMNS,
+    COLUMN_BITS,
     SAMPLED,
     SCORE,
     SEEN,
@@ -60,7 +60,7 @@ def weigh(
             for one in range(lane, lane + WIDTH):
                 tally.by_size[keys[COUNTS, one] >> 32] += by_counts[WEIGHT, one]
                 counts = keys[COUNTS, one] = work.counts[slot, one]
-                k = counts & COLUMNS
+                k = counts & COLUMN_BITS
                 keys[_FIRST, one] = table.first[k]
                 by_counts[_SCALE, one] = form.slopes[k] if form.holds else table.scale[k]
                 level = form.levels[k] + rules.log_size[counts >> 32]

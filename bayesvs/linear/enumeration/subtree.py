@@ -12,7 +12,7 @@ from bayesvs.linear.enumeration.sums import PosteriorSums, Wanted
 from bayesvs.linear.enumeration.tree_kernel import triangle, walk
 from bayesvs.linear.enumeration.tree_state import (
     CARRY,
-    COLUMNS,
+    COLUMN_BITS,
     SAMPLED,
     SCORE,
     SIGMA2,
@@ -257,7 +257,7 @@ def _allocate(tree: Tree, plan: WalkPlan) -> tuple[WalkWorkspace, Tally]:
     work.counts[0] = (len(tree.held) << 32) + np.diff(tree.rules.starts)[tree.held].sum()
     work.offsets[0], work.models[0] = tree.held_log_factor, 0
     work.models[0, :words] = bits.pack_terms([tree.held], len(tree.linked))[0]
-    work.keys[:, COUNTS], work.by_counts[:, WEIGHT] = COLUMNS, 0.0
+    work.keys[:, COUNTS], work.by_counts[:, WEIGHT] = COLUMN_BITS, 0.0
     tally = Tally(
         sums=np.zeros((3, WIDTH)),
         inclusion=np.zeros((levels, WIDTH)),

@@ -21,7 +21,7 @@ from bayesvs.compiled.references import by_reference
 from bayesvs.compiled.simd import WIDTH, load, store
 from bayesvs.compiled.vector_math import log
 from bayesvs.linear.enumeration.leaves import weigh
-from bayesvs.linear.enumeration.tree_state import COLUMNS, Tally, WalkPlan, WalkWorkspace
+from bayesvs.linear.enumeration.tree_state import COLUMN_BITS, Tally, WalkPlan, WalkWorkspace
 from bayesvs.linear.evidence_lookup import EvidenceTable, log_marginal
 from bayesvs.search.rules import Rules, may_add
 
@@ -162,7 +162,7 @@ def _take(
             half_log = 0.5 * log(load(work.factor, pivot, lane))
             store(offsets, slot + 1, lane, load(offsets, slot + 1, lane) - half_log)
         for lane in range(count * plan.guarded[level]):
-            size, k = counts[slot, lane] >> 32, counts[slot, lane] & COLUMNS
+            size, k = counts[slot, lane] >> 32, counts[slot, lane] & COLUMN_BITS
             singular = work.factor[pivot, lane] < plan.min_pivots[column]
             if singular or not may_add(rules, models[slot], lane * words, term, size, k):
                 counts[slot + 1, lane], offsets[slot + 1, lane] = counts[slot, lane], -np.inf
@@ -279,7 +279,7 @@ def _sift(
     """
     full = still_open = 0
     for lane in range(count):
-        size, k = work.counts[slot, lane] >> 32, work.counts[slot, lane] & COLUMNS
+        size, k = work.counts[slot, lane] >> 32, work.counts[slot, lane] & COLUMN_BITS
         bound = work.offsets[slot, lane] + plan.best_gain[level]
         if bound == -np.inf:
             continue

@@ -64,4 +64,4 @@ class Tally(NamedTuple):
 
 TOTAL, SCORE, SIGMA2 = range(3)  # in Tally.sums
 STEP, CARRY, SAMPLED, SEEN = range(4)  # in Tally.sampling
-COLUMNS = 2**32 - 1  # the part of WalkWorkspace.counts that counts columns
+COLUMN_BITS = 2**32 - 1  # the part of WalkWorkspace.counts that counts columns

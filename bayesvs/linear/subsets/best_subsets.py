@@ -9,7 +9,7 @@ from bayesvs.compiled.simd import WIDTH, padded
 from bayesvs.design.dependence import triangular
 from bayesvs.design.regression import Regression
 from bayesvs.linear.least_squares import forward_path, residual_sums
-from bayesvs.linear.subsets.bound_kernel import DEPTH, FREE, FRESH, WORK, Search, explore
+from bayesvs.linear.subsets.bound_kernel import DEPTH, FREE, FRESH, WORK, BoundSearch, explore
 from bayesvs.linear.wide_terms import Projection, wide_choices, wide_terms
 from bayesvs.search import bits
 from bayesvs.search.space import ModelSpace
@@ -149,7 +149,7 @@ def best_by(
     return (more if is_better else known).best(criterion), more.exact
 
 
-def _start(design: Regression, space: ModelSpace, terms: list[int]) -> Search:
+def _start(design: Regression, space: ModelSpace, terms: list[int]) -> BoundSearch:
     columns = design.columns_of(terms)
     count, words = len(columns), bits.n_words(space.n_terms)
     scales = np.sqrt(np.append(np.full(count, design.nobs), design.null_rss))
@@ -159,7 +159,7 @@ def _start(design: Regression, space: ModelSpace, terms: list[int]) -> Search:
     cells = (min(space.max_terms, len(terms)) + 1, count - len(terms) + 1)
     rank_of = np.zeros(space.n_terms, dtype=np.int64)
     rank_of[terms] = np.arange(len(terms))
-    search = Search(
+    search = BoundSearch(
         factors=factors,
         columns=np.tile(columns.astype(np.int64), (len(terms) + 1, 1)),
         costs=np.zeros((len(terms) + 1, count)),

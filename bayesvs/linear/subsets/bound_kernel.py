@@ -16,7 +16,7 @@ from bayesvs.compiled.simd import WIDTH, lane_sum, load, store
 from bayesvs.search.rules import Rules, holds, may_add, toggle
 
 
-class Search(NamedTuple):
+class BoundSearch(NamedTuple):
     """The stack of nodes, by depth, and the best models so far, by size and extra columns."""
 
     factors: np.ndarray  # row and column i are the free column i; then comes y
@@ -36,12 +36,12 @@ class Search(NamedTuple):
     status: np.ndarray
 
 
-FREE, CURSOR, SIZE, K = range(4)  # in Search.nodes; the last two are as at the cursor
-DEPTH, WORK, FRESH = range(3)  # in Search.status
+FREE, CURSOR, SIZE, K = range(4)  # in BoundSearch.nodes; the last two are as at the cursor
+DEPTH, WORK, FRESH = range(3)  # in BoundSearch.status
 
 
 @kernel
-def explore(rules: Rules, search: Search, until: int) -> None:
+def explore(rules: Rules, search: BoundSearch, until: int) -> None:
     """Go on until the search is done, when its depth is -1, or its work has reached `until`."""
     nodes, status = search.nodes, search.status
     while status[DEPTH] >= 0 and status[WORK] < until:
@@ -73,7 +73,7 @@ def explore(rules: Rules, search: Search, until: int) -> None:
 
 
 @helper
-def _descend(rules: Rules, search: Search, depth: int, dropped: int) -> None:
+def _descend(rules: Rules, search: BoundSearch, depth: int, dropped: int) -> None:
     """Push the child that fixes the columns before the cursor and drops a term and its children."""
     parent, child, nodes = search.factors[depth], search.factors[depth + 1], search.nodes
     cursor, free = nodes[depth, CURSOR], 0
@@ -106,7 +106,7 @@ def _descend(rules: Rules, search: Search, depth: int, dropped: int) -> None:
 
 
 @helper
-def _sort(rules: Rules, search: Search, depth: int) -> None:
+def _sort(rules: Rules, search: BoundSearch, depth: int) -> None:
     """Find what dropping each term costs, and put the free terms in falling order of that."""
     factor, columns, costs = search.factors[depth], search.columns[depth], search.costs[depth]
     free, inverse = search.nodes[depth, FREE], search.inverse
@@ -148,7 +148,7 @@ def _sort(rules: Rules, search: Search, depth: int) -> None:
 
 
 @helper
-def _read_off(rules: Rules, search: Search, depth: int) -> None:
+def _read_off(rules: Rules, search: BoundSearch, depth: int) -> None:
     """Take the leading terms in turn, as far as is allowed, and record the models that win."""
     factor, model, node = search.factors[depth], search.models[depth], search.nodes[depth]
     rss, cursor = search.inverse[0], 0

@@ -84,7 +84,7 @@ class SubsetSearch:
         penalties, proven = (2.0, float(np.log(design.n_rows))), []
         starts = [known.best(self._criterion(penalty)) for penalty in penalties]
         ends = stepwise_models(design, allowed, [p / design.n_rows for p in penalties], starts)
-        known = known.joined(Subsets.of(design, ends[bits.distinct(ends)[0]]))
+        known = known.joined(Subsets.of(design, bits.unique(ends)))
         for penalty in penalties:
             best, exact = best_by(design, allowed, known, self._criterion(penalty), self.ranking)
             known = known.joined(Subsets.of(design, best[None]))

@@ -17,7 +17,7 @@ from bayesvs.search.space import ModelSpace
 _EXACT_FIT = 1e-26
 
 
-class _Search(NamedTuple):
+class _Direction(NamedTuple):
     """It lowers ``log(RSS) + cost * columns``, by adding terms, by dropping them, or by both."""
 
     cost: float
@@ -34,7 +34,7 @@ def stepwise_models(
     if it leaves a residual, and both ways from each cost's own model in `starts`. Where there is no
     full model, a search can take a step for every row, so a start that is beaten is passed over.
     """
-    both_ways, stepper = [_Search(cost, True, True) for cost in costs], _Stepper(design, space)
+    both_ways, stepper = [_Direction(cost, True, True) for cost in costs], _Stepper(design, space)
     ends = stepper.ends(np.empty(0, int), both_ways + [s._replace(drops=False) for s in both_ways])
     if has_full_model := design.rank < design.dof:
         full = regular_terms(design, np.arange(space.n_terms))
@@ -46,7 +46,7 @@ def stepwise_models(
 
 
 def _beats(design: Regression, model: np.ndarray, others: np.ndarray, cost: float) -> bool:
-    models = np.vstack([others[bits.distinct(others)[0]], model])
+    models = np.vstack([bits.unique(others), model])
     shares = np.maximum(residual_sums(design, models) / design.null_rss, 1e-30)
     scores = np.log(shares) + cost * bits.totals(models, design.widths)
     return bool(scores[-1] < scores[:-1].min())
@@ -85,7 +85,7 @@ class _Stepper:
         links = [(term, parent) for term, own in enumerate(design.parents) for parent in own]
         self.children, self.parents = np.array(links, dtype=int).reshape(-1, 2).T
 
-    def ends(self, terms: np.ndarray, searches: list[_Search]) -> list[np.ndarray]:
+    def ends(self, terms: np.ndarray, searches: list[_Direction]) -> list[np.ndarray]:
         """Run searches from one model. They share their work until they choose different steps."""
         ends: list[np.ndarray] = []
         # With each fit go the terms that it spans, and the steps left, lest rounding make a cycle.
