@@ -41,8 +41,18 @@ class WideMixture(Mixture):
     def is_narrow(self) -> bool:
         return False
 
-    def thinned(self, count: int) -> Mixture:
-        return self
+    def reweighted(self, weights: np.ndarray) -> Mixture:
+        parts = np.split(weights, np.cumsum([len(group.noise) for group in self.groups])[:-1])
+        groups = [
+            WideGroup(projection, narrow.reweighted(own), noise[own > 0])
+            for (projection, narrow, noise), own in zip(self.groups, parts, strict=True)
+            if own.any()
+        ]
+        return WideMixture(groups, self.n_columns)
+
+    def with_dof(self, dof: float) -> Mixture:
+        groups = [group._replace(narrow=group.narrow.with_dof(dof)) for group in self.groups]
+        return WideMixture(groups, self.n_columns)
 
     def project(self, points: LinearFunctions) -> tuple[np.ndarray, np.ndarray]:
         means, variances = [], []
@@ -52,7 +62,7 @@ class WideMixture(Mixture):
             mean, variance = narrow.project(
                 points._replace(slopes=slopes - wide @ projection.slopes)
             )
-            own = np.sum(projection.solve(wide.T, transposed=True) ** 2, axis=0)
+            own = np.sum((wide @ projection.noise_root) ** 2, axis=1)
             means.append(mean)
             variances.append(variance + np.outer(own, noise))
         return np.hstack(means), np.hstack(variances)
@@ -94,7 +104,7 @@ class WideMixture(Mixture):
             # Given the shrinkage, which t ends in, the noise is that multiple of sigma^2.
             noise = rng.standard_normal((len(projection.columns), len(rows)))
             noise *= np.sqrt(-t[:, -1] * sigma2[rows])
-            wide = projection.solve(noise) - projection.slopes @ t.T
+            wide = projection.noise_root @ noise - projection.slopes @ t.T
             betas[np.ix_(rows, projection.others)] = t[:, :-1]
             betas[np.ix_(rows, projection.columns)] = wide.T
         return betas, sigma2

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from bayesvs.design.dependence import triangular
+from bayesvs.design.dependence import triangular, triangular_inverse
 from bayesvs.design.regression import Regression
 from bayesvs.design.terms import TermStructure
 from bayesvs.search import bits
@@ -77,13 +77,18 @@ class Projection:
 
     @cached_property
     def slopes(self) -> np.ndarray:
-        return self.solve(self.loadings)
-
-    def solve(self, values: np.ndarray, transposed: bool = False) -> np.ndarray:
-        """``upper^-1 @ values``. That inverse is a root of the noise's covariance."""
         if not len(self.columns):
-            return values
-        return linalg.solve_triangular(self.upper, values, int(transposed), check_finite=False)
+            return self.loadings
+        return linalg.solve_triangular(self.upper, self.loadings, check_finite=False)
+
+    @cached_property
+    def noise_root(self) -> np.ndarray:
+        """Of the noise's covariance.
+
+        SciPy's threads and NumPy's get in each other's way, so solving for each block of rows
+        would take several times as long as multiplying by this.
+        """
+        return triangular_inverse(self.upper)
 
     def places(self, columns: np.ndarray) -> np.ndarray:
         """Where these columns of the design stand in t."""

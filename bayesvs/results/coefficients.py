@@ -140,8 +140,7 @@ class Coefficients:
             variances = mixture.scale * mixture.inflation / self.moments.sigma2
             spread = mixture.weights @ (variances**2 * (1 + 2 / (mixture.dof - 4)))
             excess = spread / (mixture.weights @ variances) ** 2 - 1
-            dof = np.full(1, 4 + 2 / excess if excess > 1e-9 else np.inf)
-            thinnings[0] = Mixture([thinnings[0].batches[0]._replace(dof=dof)], mixture.n_columns)
+            thinnings[0] = thinnings[0].with_dof(4 + 2 / excess if excess > 1e-9 else np.inf)
         return thinnings
 
     def ends(self, points: LinearFunctions, noise: np.ndarray, alpha: float) -> np.ndarray:

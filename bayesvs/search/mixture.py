@@ -73,11 +73,20 @@ class Mixture:
         if count >= len(self.weights):
             return self
         rows, kept = thin(self.weights, count)
-        weights, batches, done = np.bincount(rows, kept, len(self.weights)), [], 0
+        return self.reweighted(np.bincount(rows, kept, len(self.weights)))
+
+    def reweighted(self, weights: np.ndarray) -> "Mixture":
+        """With a new weight for each component, and without those whose weight is 0."""
+        batches, done = [], 0
         for batch in self.batches:
             own, done = weights[done : done + len(batch.weights)], done + len(batch.weights)
             if own.any():
                 batches.append(Components(own[own > 0], *(values[own > 0] for values in batch[1:])))
+        return Mixture(batches, self.n_columns)
+
+    def with_dof(self, dof: float) -> "Mixture":
+        """With the same tails for every component."""
+        batches = [batch._replace(dof=np.full(len(batch.dof), dof)) for batch in self.batches]
         return Mixture(batches, self.n_columns)
 
     @property

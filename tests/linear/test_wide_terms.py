@@ -27,6 +27,10 @@ def test_shared_roots_give_the_same_posterior_as_roots_of_their_own(
         mixture, matched = evidence.mixture(sample, 10**7), evidence.matched_normals(sample)
         means, variances = mixture.project(points)
         shapes = (means**3 + np.sqrt(variances * mixture.scale)) @ mixture.weights
+        # The heavier components are kept, since the two kinds order theirs differently.
+        is_kept = mixture.weights > np.median(mixture.weights) * 1.0001
+        part = mixture.reweighted(mixture.weights * is_kept).with_dof(7.0)
+        shapes = np.append(shapes, sum(part.project(points)) @ (part.weights * part.inflation))
         by_model = evidence.log_evidence(models), evidence.means(models)
         return mixture, [shapes, *by_model, *mixture.moments, *matched.moments]
 
