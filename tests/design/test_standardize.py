@@ -56,11 +56,10 @@ def test_under_a_fixed_g_absorbing_equals_dummies(panel, effects):
 
 
 def test_the_full_model_is_that_of_linearmodels(panel):
-    from linearmodels import PanelOLS
-
+    linearmodels = pytest.importorskip("linearmodels")
     indexed = panel.set_index(["firm", "year"])
     formula = "y ~ a + b + c + EntityEffects + TimeEffects"
-    theirs = PanelOLS.from_formula(formula, indexed, weights=indexed.w).fit()
+    theirs = linearmodels.PanelOLS.from_formula(formula, indexed, weights=indexed.w).fit()
     model = BayesVarSel.from_formula("y ~ a + b + c | firm + year", panel, weights="w")
     own = model.fit(priors.BIC(), priors.Bernoulli(1), **INDEPENDENT)
     assert_allclose(own.params[[*"abc"]], theirs.params)

@@ -104,6 +104,7 @@ def test_one_cluster_is_refused():
         submodel("y ~ a + b", "a").refit(cov_type="Cluster", cov_kwds={"groups": np.ones(N)})
 
 
+@pytest.mark.filterwarnings("ignore:cov_type='HAC' takes the rows")
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC1", "HC3", "HAC"])
 def test_absorbed_effects_equal_dummies(cov_type, weights):
