@@ -270,8 +270,13 @@ class SelectedModel(Pointing):
         mine, theirs = self._problem, other._problem
         same_data = np.array_equal(mine.design.factor, theirs.design.factor)
         same_errors = np.array_equal(mine.regression.factor, theirs.regression.factor)
-        return (
-            same_data and same_errors and (mine.prior, mine.family) == (theirs.prior, theirs.family)
+        same_priors = (mine.prior, mine.family) == (theirs.prior, theirs.family)
+        if not (same_data and same_errors and same_priors):
+            return False
+        # A family's errors, offset and trials show in no factor, but they do in the evidence.
+        both = np.array([self.packed, other.packed])
+        return not mine.family or np.allclose(
+            mine.log_probs(self._posterior, both)[1], theirs.log_probs(other._posterior, both)[1]
         )
 
     def refit(self, **fit_kwargs: Any) -> Any:

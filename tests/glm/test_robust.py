@@ -56,3 +56,15 @@ def test_intervals_cover_with_regressors_at_the_level_of_clusters():
         low, high = model.fit(priors.BIC(), priors.Bernoulli(1)).conf_int().to_numpy().T
         covered.append((low < 0) & (high > 0))
     assert np.mean(covered) >= 0.9
+
+
+def test_a_bayes_factor_needs_the_same_errors_and_offset(frame):
+    def fit(offset=None, **options):
+        model = BayesVarSel.from_formula("event ~ a + b", frame, family="logit", offset=offset)
+        return model.fit(**options)
+
+    both = fit().submodel("a + b")
+    assert both.bayes_factor(fit().submodel("a + b")) == pytest.approx(1)
+    for other in fit(cov_type="HC0"), fit(offset="c"):
+        with pytest.raises(ValueError, match="same data, errors and prior"):
+            both.bayes_factor(other.submodel("a"))
