@@ -188,6 +188,10 @@ def _column(result: Any) -> _Column:
             + " Did you call fit()?"
             * hasattr(result, "fit")
         )
+    if column.variables is None:
+        # What statsmodels' add_constant makes is the same intercept.
+        named = [e._replace(name=INTERCEPT) if e.name == "const" else e for e in column.estimates]
+        column = column._replace(estimates=named)
     return _with_fixed_effects(column)
 
 
@@ -214,11 +218,10 @@ def _with_fixed_effects(column: _Column) -> _Column:
 def _averaged(fit: BayesVarSelResults) -> _Column:
     solution, probs = fit._solution, fit.inclusion_probs
     variables = solution.design.variables
-    by_column = {
-        variables.column_names[column]: probs.get(term.name, math.nan)
-        for term in variables.terms
-        for column in term.columns
-    }
+    by_column = probs.to_dict()  # Each orthogonalized column is a term of its own.
+    if not solution.design.orthogonalize:
+        names = variables.column_names
+        by_column = {names[c]: probs[term.name] for term in variables.terms for c in term.columns}
     facts = {"Estimator": "Model average", "Prior": describe(fit.prior)}
     if solution.treatment_probs is not None:
         facts["Model prior"] = "Raised for confounders"
@@ -312,10 +315,8 @@ def _linearmodels(result: Any) -> _Column:
 def _estimates(
     names: Any, means: Any, sds: Any, probs: Mapping[str, float] | None = None
 ) -> list[Estimate]:
-    # What statsmodels' add_constant makes is the same intercept.
-    names = [INTERCEPT if name == "const" and not probs else str(name) for name in names]
     return [
-        Estimate(name, mean, sd, (probs or {}).get(name, math.nan))
+        Estimate(str(name), mean, sd, (probs or {}).get(name, math.nan))
         for name, mean, sd in zip(names, means, sds, strict=True)
     ]
 

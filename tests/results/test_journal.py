@@ -139,3 +139,17 @@ def test_a_classical_logit_is_named_and_has_its_fit():
     facts = summary_col(logit).frame.xs("", level="statistic")["(1)"]
     assert (facts["Model"], facts["Estimator"]) == ("Logit", "ML")
     assert facts["Pseudo R-squared"] == f"{logit.prsquared:.3f}"
+
+
+def test_orthogonalized_columns_show_their_own_probabilities():
+    fit = BayesVarSel.from_formula("wage ~ educ + area", MROZ, orthogonalize="symmetric").fit()
+    shown = summary_col(fit).frame["(1)"].xs("PIP", level="statistic")
+    assert shown.to_dict() == fit.inclusion_probs.map("{:.3f}".format).to_dict()
+
+
+def test_a_candidate_named_const_is_no_intercept():
+    fit = BayesVarSel.from_formula("wage ~ const + age", MROZ.assign(const=MROZ.educ)).fit()
+    frame = summary_col([fit, fit.hpm, fit.hpm.refit()]).frame
+    assert frame.loc["const"].loc["mean"].tolist() == [
+        f"{result.params['const']:.3f}" for result in (fit, fit.hpm, fit.hpm.refit())
+    ]
