@@ -39,13 +39,15 @@ def make_splits(
         )
     splits = _checked_pairs(folds, variables.n_given)
     # A splitter sees the rows in use, unless it was set up for all rows of the data.
-    if not is_splitter or max(rows.max() for split in splits for rows in split) >= n:
+    if not is_splitter or max(rows.max(initial=0) for split in splits for rows in split) >= n:
         splits = [
             tuple(np.flatnonzero(np.isin(variables.rows, rows)) for rows in s) for s in splits
         ]
     for number, (train, test) in enumerate(splits, 1):
         if not len(train) or np.isin(test, train).any():
             raise DataError(f"Fold {number} must train on some complete rows, and test on others.")
+    if not any(len(test) for _, test in splits):
+        raise DataError("No fold tests on a complete row. Give folds that do.")
     return [(np.sort(train), np.sort(test)) for train, test in splits if len(test)]
 
 
@@ -55,7 +57,7 @@ def _checked_pairs(folds: Any, n_given: int) -> list[tuple[np.ndarray, ...]]:
         len(split) == 2
         and rows.ndim == 1
         and rows.dtype.kind in "iu"
-        and 0 <= rows.min() <= rows.max() < n_given
+        and np.all((rows >= 0) & (rows < n_given))
         for split in splits
         for rows in split
     )

@@ -358,7 +358,8 @@ class BayesVarSelResults(ModelAverage):
 
         run = self._posterior.run
         if run is None:
-            raise ValueError("This fit is exact, so nothing had to converge. Use method='mcmc'.")
+            kind = "exact" if self._posterior.is_exact else "screened"
+            raise ValueError(f"This fit is {kind}, so no chain had to converge. Use method='mcmc'.")
         trace = pd.DataFrame(run.inclusion_trace, run.sweeps_trace, list(self._design.terms))
         return plots.convergence(trace, pd.Series(run.mcse_trace, trace.index), run.target, ax)
 

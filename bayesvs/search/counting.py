@@ -4,7 +4,6 @@ Terms that no rule touches are exchangeable, and binomial coefficients count the
 decided one at a time, and partial models that leave the same choices open become one state.
 """
 
-import math
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -58,10 +57,7 @@ def count_models(space: ModelSpace) -> tuple[int, bool]:
 
 def describe_count(count: int) -> str:
     """A number of models, which may be far too large for a float."""
-    if count < 10**13:
-        return f"{count:,}"
-    digits = math.log10(count)
-    return f"{10 ** (digits % 1):.2f}e+{int(digits)}"
+    return f"{count:,}" if count < 10**13 else f"{Decimal(count):.2e}"
 
 
 def summarize_prior(space: ModelSpace) -> PriorSummary:

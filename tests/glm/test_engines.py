@@ -65,6 +65,8 @@ def test_single_models(mroz):
 def test_screening_with_a_limit_or_robust_errors(mroz, options):
     screened, exact = (mroz[0].fit(method=m, n_jobs=1, **options) for m in ("auto", "enumerate"))
     assert screened.method == "screened"
+    with pytest.raises(ValueError, match="This fit is screened"):
+        screened.plot_convergence()
     assert screened.inclusion_probs.tolist() == pytest.approx(exact.inclusion_probs, abs=2e-4)
 
 

@@ -83,3 +83,15 @@ def test_a_family_cannot_predict_the_effects_of_held_out_levels():
     model = BayesVarSel.from_formula("y ~ a", data, always="C(firm)", family="poisson")
     with pytest.raises(DataError, match=r"holds out whole levels of 'C\(firm\)'"):
         model.cross_validate(folds=3)
+
+
+def test_a_fold_with_an_empty_side_is_skipped_or_explained():
+    model, rows = BayesVarSel.from_formula("y ~ a + b", make_panel(10, 4)), np.arange(40)
+    sound, untested = (rows[:30], rows[30:]), (rows, rows[:0])
+    pd.testing.assert_frame_equal(
+        model.cross_validate(folds=[sound, untested]), model.cross_validate(folds=[sound])
+    )
+    with pytest.raises(DataError, match="Fold 2 must train"):
+        model.cross_validate(folds=[sound, untested[::-1]])
+    with pytest.raises(DataError, match="No fold tests"):
+        model.cross_validate(folds=[untested])
