@@ -132,7 +132,7 @@ class _Penalized:
         space = ModelSpace.unweighted(design, design.dof - Prior.spare_dof, None)
         found = best_subsets(design, space, range(space.n_terms), THOROUGH)
         best = found.best(lambda sizes, ks, q: -scale * q - penalty * ks)
-        return [design.terms[term] for term in bits.members(best[None])[1]]
+        return [design.terms[term] for term in bits.terms_in(best)]
 
 
 _A = Scenario((0, *[1] * 12, 0), rsquared=0.5)

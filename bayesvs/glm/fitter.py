@@ -9,7 +9,6 @@ from bayesvs.design.design import Design
 from bayesvs.exceptions import quoted
 from bayesvs.glm.baseline import Baseline, checked
 from bayesvs.glm.likelihood import Fit, Fits, as_vectors, run_kernel
-from bayesvs.glm.models import indicators
 from bayesvs.glm.newton_kernel import NewtonProblem
 from bayesvs.search import bits
 from bayesvs.search.workers import Workers
@@ -47,7 +46,7 @@ class Fitter:
 
     def widths(self, models: np.ndarray) -> np.ndarray:
         """Each model's number of candidate columns."""
-        return indicators(models, len(self.design.terms)) @ self.design.widths
+        return bits.unpack(models, len(self.design.terms)) @ self.design.widths
 
     def work(self, k: float) -> float:
         """About the multiplications in one fit with k candidate columns."""
@@ -119,7 +118,7 @@ class Fitter:
 
     def _fit_carefully(self, model: np.ndarray) -> Fit:
         design, baseline = self.design, self.baseline
-        terms = bits.members(model[None])[1]
+        terms = bits.terms_in(model)
         columns = design.columns_of(terms)
         sound = independent_columns(design.factor[:, columns] / design.tolerance[columns])
         if len(sound) < len(columns):

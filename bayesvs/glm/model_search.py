@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesvs.glm.models import all_models, extreme_models, log_prior, single_terms
+from bayesvs.glm.models import all_models, extreme_models
 from bayesvs.glm.surrogate import Target, climbed
 from bayesvs.search import bits
 from bayesvs.search.counting import count_models
@@ -60,23 +60,20 @@ class DevianceSearch:
         if models is None:
             models = np.vstack([self._known, self._forward_path()])
             bars = np.full(self.n_terms + 1, np.inf)
-            np.minimum.at(bars, self._sizes(models), self._deviances(models))
+            np.minimum.at(bars, bits.sizes(models), self._deviances(models))
             # A node's models have at least its fewest terms, and the bars fall with the size.
             bars[self.allowed.max_terms + 1 :] = -np.inf
             bars = np.maximum.accumulate(bars[::-1])[::-1]
             met, is_proven = self._descend(lambda low, size, _: low < bars[size], _THOROUGH)
             models = np.vstack([models, met])
-        deviances, sizes = self._deviances(models), self._sizes(models)
+        deviances, sizes = self._deviances(models), bits.sizes(models)
         order = np.lexsort((deviances, sizes))
         order = order[(deviances[order] < np.inf) & (sizes[order] > 0)]
         return models[order[np.unique(sizes[order], return_index=True)[1]]], is_proven
 
-    def _sizes(self, models: np.ndarray) -> np.ndarray:
-        return bits.totals(models, np.ones(self.n_terms)).astype(int)
-
     def _deviances(self, models: np.ndarray) -> np.ndarray:
         """Infinite for a model that is not allowed."""
-        allowed = np.flatnonzero(log_prior(self.allowed, models) > -np.inf)
+        allowed = np.flatnonzero(self.allowed.log_prior_of_any(models) > -np.inf)
         deviances = np.full(len(models), np.inf)
         deviances[allowed] = self.fitter.deviances(models[allowed])
         deviances[allowed[self.fitter.are_dependent(models[allowed])]] = np.inf
@@ -104,7 +101,7 @@ class DevianceSearch:
         return extreme_models(self.allowed, self.fitter.baseline.full is not None)
 
     def _forward_path(self) -> np.ndarray:
-        path, flips = [self._extremes[0]], single_terms(self.n_terms)
+        path, flips = [self._extremes[0]], bits.single_terms(self.n_terms)
         while len(choices := path[-1] | flips[~(path[-1] & flips).any(axis=1)]):
             deviances = self._deviances(choices)
             if deviances.min() == np.inf:
@@ -118,7 +115,7 @@ class DevianceSearch:
         A node may drop only the terms after the last that it dropped. Those that matter most come
         first, so that the largest subtrees have the worst bounds.
         """
-        fitter, n_terms, flips = self.fitter, self.n_terms, single_terms(self.n_terms)
+        fitter, n_terms, flips = self.fitter, self.n_terms, bits.single_terms(self.n_terms)
         if fitter.baseline.full is None or n_terms > _MAX_BOUNDED_TERMS:
             return flips[:0], False
         nodes = np.bitwise_or.reduce(flips, keepdims=True)

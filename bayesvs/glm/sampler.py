@@ -12,7 +12,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from bayesvs.glm.models import indicators, single_terms
 from bayesvs.glm.surrogate import Surrogate, Target, calibrated_surrogate
 from bayesvs.linear.collapsed.sampler import CollapsedSampler
 from bayesvs.search import bits
@@ -77,7 +76,7 @@ class PoolSampler:
         self.target, self.surrogate, self.space = target, surrogate, target.space
         self.proposer, segments = _pilot(surrogate, target, rng)
         self.peaks = np.vstack([peaks, self.proposer.peaks])
-        self.flips = single_terms(self.space.n_terms)
+        self.flips = bits.single_terms(self.space.n_terms)
         models = np.vstack([segment.models for segment in segments])
         fitter = target.evidence.fitter
         self.fit_work = fitter.work(fitter.widths(models).mean()) + _OVERHEAD
@@ -136,7 +135,7 @@ class PoolSampler:
         log_ratios = log_weights - log_rough
         log_totals = special.logsumexp(log_ratios, axis=1, keepdims=True)
         probs = np.exp(log_ratios - log_totals)
-        held = indicators(flat, n_terms).reshape(*probs.shape, n_terms)
+        held = bits.unpack(flat, n_terms).reshape(*probs.shape, n_terms)
         conditional = np.zeros((len(models), n_terms))
         np.add.at(conditional, owners, [segment.sums[:n_terms] for segment in segments])
         # A pool's chance is the surrogate's times its mean r, so over that its error has mean 0.

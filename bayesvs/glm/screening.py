@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesvs.glm.models import all_models, indicators, neighbours
+from bayesvs.glm.models import all_models
 from bayesvs.glm.surrogate import Surrogate, Target, calibrated_surrogate
 from bayesvs.linear.enumeration.engine import enumerate_models
 from bayesvs.search import bits
 from bayesvs.search.mixture import thin
 from bayesvs.search.posterior import Posterior, Sample
+from bayesvs.search.space import NO_MODEL
 
 #: The standard error of an inclusion probability at which screening stops.
 TARGET_ERROR = 3e-5
@@ -45,9 +46,9 @@ def fit_every_model(target: Target, n_top: int, joint: bool) -> Posterior:
             log_weights[start : start + step] = target.log_weights(part)
     log_total = special.logsumexp(log_weights) if len(models) else -np.inf
     if log_total == -np.inf:
-        raise ValueError("model_prior gives probability 0 to every model that is allowed.")
+        raise ValueError(NO_MODEL)
     probs = np.exp(log_weights - log_total)
-    order = np.argsort(-log_weights, kind="stable")[: min(n_top, np.sum(log_weights > -np.inf))]
+    order = bits.best_first(log_weights)[:n_top]
     rows, shares = thin(probs * (probs > 1e-15), _KEPT)
     inclusion, size_probs, pairs = _sums(models, probs, space.n_terms, joint)
     return Posterior(
@@ -71,7 +72,7 @@ def _sums(
     by_pair, step = np.zeros((n_terms * joint,) * 2), max(1, 2**21 // n_terms)
     for start in range(0, len(models), step):
         held, part = (
-            indicators(models[start : start + step], n_terms),
+            bits.unpack(models[start : start + step], n_terms),
             weights[start : start + step],
         )
         by_term += part @ held
@@ -140,7 +141,7 @@ class _Screening:
     ) -> None:
         self.target, self.surrogate, self.rough = target, surrogate, rough
         best = np.vstack([peaks, rough.top_models[:_GUARDED]])
-        self.certain = bits.unique(np.vstack([best, neighbours(best, target.space.n_terms)]))
+        self.certain = bits.unique(np.vstack([best, bits.neighbours(best, target.space.n_terms)]))
         self._known, self._values = self.certain[:0], np.empty((2, 0))
 
     def guarded(self, frame: Posterior, power: float, size: int) -> _Fitted:
@@ -158,33 +159,28 @@ class _Screening:
             fitted = self._estimate(models, np.log(weights) + frame.log_evidence, power)
             is_underrated = fitted.log_probs > np.maximum(fitted.log_rough + np.log(100), -16)
             is_underrated[:_GUARDED] = True
-            near = neighbours(fitted.models[is_underrated], self.target.space.n_terms)
+            near = bits.neighbours(fitted.models[is_underrated], self.target.space.n_terms)
             certain = bits.unique(np.vstack([self.certain, near]))
             if len(certain) == len(self.certain) or len(certain) > 2 * _FRAMES[-1]:
                 return fitted
             self.certain = certain
 
-    def _places(self, models: np.ndarray) -> np.ndarray:
-        """Where each model first stands, if they are put after the known ones."""
-        firsts, which = bits.distinct(np.vstack([self._known, models]))
-        return firsts[which[len(self._known) :]]
-
     def _log_weights(self, models: np.ndarray) -> np.ndarray:
         """Each model's true log weight, and under it the surrogate's."""
-        if len(new := models[self._places(models) >= len(self._known)]):
+        if len(new := models[bits.find(models, self._known) < 0]):
             values = np.tile(self.target.log_weights(new), (2, 1))
             allowed = values[0] > -np.inf
             values[1, allowed] = self.surrogate.log_weights(new[allowed])
             self._known = np.vstack([self._known, new])
             self._values = np.hstack([self._values, values])
-        return self._values[:, self._places(models)]
+        return self._values[:, bits.find(models, self._known)]
 
     def _estimate(self, sampled: np.ndarray, log_stands_for: np.ndarray, power: float) -> _Fitted:
         """`log_stands_for` is each sampled model's tempered weight over its chance."""
         rough, models = self.rough, np.vstack([self.certain, sampled])
         firsts = bits.distinct(models)[0]
         log_weights, log_rough = self._log_weights(models[firsts])
-        order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
+        order = bits.best_first(log_weights)
         rows, log_weights, log_rough = firsts[order], log_weights[order], log_rough[order]
         models, peak = models[rows], log_weights[0]
         log_stands_for = np.append(np.full(len(self.certain), -np.inf), log_stands_for)
@@ -199,7 +195,7 @@ class _Screening:
         scale = min(leverage @ w / max(leverage @ s, 1e-300), 100 * w.sum())
         gaps = (w - scale * s) / chances
         total = max(scale + gaps.sum(), w.sum())
-        held = indicators(models, len(rough.inclusion))
+        held = bits.unpack(models, len(rough.inclusion))
         inclusion = (scale * rough.inclusion + gaps @ held) / (scale + gaps.sum())
         inclusion = np.clip(inclusion, w @ held / total, 1 - w @ ~held / total)
         errors = np.sqrt((1 - chances) * gaps**2 @ (held - inclusion) ** 2) / total
@@ -251,7 +247,7 @@ def _matching(
     count = np.minimum(probs / chances / _LIGHT, 1).sum()
     rows, weights = thin(probs / chances, max(int(count), _FIRST_FITS))
     models, probs = models[rows], probs[rows]
-    held = np.column_stack([np.ones(len(models)), indicators(models, len(inclusion))])
+    held = np.column_stack([np.ones(len(models)), bits.unpack(models, len(inclusion))])
     others = np.maximum(weights - probs, 0.0)
     missing = np.append(1.0, inclusion) - (probs + others) @ held
     factors = np.linalg.lstsq(held.T * others @ held, missing, rcond=1e-6)[0]

@@ -13,7 +13,7 @@ from scipy import special
 
 from bayesvs.design.regression import Regression
 from bayesvs.glm.evidence import GLMEvidence
-from bayesvs.glm.models import extreme_models, indicators, log_prior, neighbours
+from bayesvs.glm.models import extreme_models
 from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.priors.base import MarginalPrior
 from bayesvs.search import bits
@@ -40,17 +40,14 @@ class Target:
 
     def log_weights(self, models: np.ndarray) -> np.ndarray:
         """Of any models: -inf for those that are not allowed, which are not fitted."""
-        values = log_prior(self.space, models)
+        values = self.space.log_prior_of_any(models)
         if (allowed := values > -np.inf).any():
             values[allowed] += self.evidence.log_evidence(models[allowed], self.workers)
         return values
 
     def ranked(self, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The distinct models that are allowed, best first, and their log weights."""
-        models = bits.unique(models)
-        log_weights = self.log_weights(models)
-        order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
-        return models[order], log_weights[order]
+        return bits.ranked(models, self.log_weights)
 
 
 def climbed(
@@ -58,7 +55,7 @@ def climbed(
 ) -> np.ndarray:
     """Where taking the best flip, for as long as that raises the score, leads."""
     while True:
-        choices = np.vstack([model, neighbours(model[None], n_terms)])
+        choices = np.vstack([model, bits.neighbours(model[None], n_terms)])
         scores = score(choices)
         if not scores.max() > scores[0] + 1e-9:
             return model
@@ -136,7 +133,7 @@ def _mended(
     """
     evidence, space, design = target.evidence, target.space, linear.design
     n_terms = space.n_terms
-    flipped = neighbours(best, n_terms)
+    flipped = bits.neighbours(best, n_terms)
     tested = evidence.fitter.widths(flipped) <= space.max_columns
     models = np.vstack([best, flipped[tested], pilot])
     k, q, _ = linear.statistics(models)
@@ -150,11 +147,11 @@ def _mended(
         [evidence.log_evidence(models, target.workers) - rough, rough - prices[k]]
     )
 
-    held = indicators(pilot, n_terms)
+    held = bits.unpack(pilot, n_terms)
     steps = np.zeros((n_terms, 2))
     steps[tested] = values[1 : 1 + tested.sum()] - values[0]
     steps[~np.isfinite(steps[:, 0])] = 0.0
-    steps[indicators(best, n_terms)[0]] *= -1
+    steps[bits.unpack(best, n_terms)[0]] *= -1
     gaps, fits = (values[-len(pilot) :] - held @ steps).T
     varying = np.flatnonzero(held.any(axis=0) & ~held.all(axis=0))
     features = np.column_stack([fits, held[:, varying]])

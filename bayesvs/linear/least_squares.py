@@ -97,10 +97,6 @@ def are_singular(design: Regression, models: np.ndarray) -> np.ndarray:
     return singular
 
 
-def is_singular(design: Regression, terms: np.ndarray) -> bool:
-    return bool(are_singular(design, bits.pack_terms([terms], len(design.terms)))[0])
-
-
 def forward_path(design: Regression, steps: int) -> list[int]:
     """Terms in the order in which forward selection takes them, heeding no rules."""
     columns, residual = design.factor[:, :-1], design.factor[:, -1].copy()

@@ -88,7 +88,7 @@ class LinearProblem(Problem):
             posterior = sample_collapsed(evidence, space, stopping, workers)
             warn_if_unconverged(posterior, design)
         if is_unbounded and design.rank >= design.dof:
-            design.refuse_exact_fit(bits.members(posterior.top_models[:1])[1])
+            design.refuse_exact_fit(bits.terms_in(posterior.top_models[0]))
         return posterior
 
     def _require_enumerable(self) -> None:

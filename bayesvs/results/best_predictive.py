@@ -95,7 +95,7 @@ def _descended(
 
 def _neighbours(problem: Problem, model: np.ndarray, movable: np.ndarray) -> np.ndarray:
     """The allowed models that change one or two of the movable terms."""
-    space, held = problem.space, set(bits.members(model[None])[1].tolist())
+    space, held = problem.space, set(bits.terms_in(model).tolist())
     changes = {frozenset(pair) for pair in product(movable.tolist(), repeat=2)}
     sets = [sorted(held ^ change) for change in changes]
     if space.is_limited or space.linked.any() or space.fixed.any():

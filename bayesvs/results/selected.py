@@ -87,7 +87,7 @@ class SelectedModel(Pointing):
         skipped: tuple[str, ...] = (),
     ) -> None:
         self._problem, self._posterior, self.packed = problem, posterior, model
-        self._positions = bits.members(model[None])[1]
+        self._positions = bits.terms_in(model)
         self.terms = tuple(problem.design.terms[t] for t in self._positions)
         self.exact, self.skipped = exact, skipped
 

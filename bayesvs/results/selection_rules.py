@@ -9,7 +9,7 @@ from scipy import special
 from bayesvs.arguments import check_alpha
 from bayesvs.exceptions import quoted
 from bayesvs.formula.names import match_terms
-from bayesvs.linear.least_squares import is_singular
+from bayesvs.linear.least_squares import are_singular
 from bayesvs.results.selected import SelectedModel, require_classical_errors
 from bayesvs.search import bits
 from bayesvs.search.posterior import Posterior
@@ -81,11 +81,11 @@ class Selection:
         wanted = [name for name in dict.fromkeys(matched) if name not in flat]
         taken = allowed.grow(design.positions[n] for n in wanted if n in design.positions)
         refused = [name for name in wanted if design.positions.get(name) not in taken]
-        if refused or is_singular(design, np.array(taken, dtype=int)):
+        model = bits.pack_terms([taken], allowed.n_terms)[0]
+        if refused or are_singular(design, model[None])[0]:
             raise ValueError(
                 f"terms do not make an allowed model: {quoted(refused or wanted)} would lack a "
                 "parent, depend linearly on other terms, or pass the limit of "
                 f"{allowed.max_terms} terms and {allowed.max_columns} columns."
             )
-        model = bits.pack_terms([taken], allowed.n_terms)[0]
         return SelectedModel(self.problem, self.posterior, model)

@@ -179,5 +179,4 @@ def calibrated(models: np.ndarray, states: np.ndarray, inclusion: np.ndarray) ->
 
 
 def size_probabilities(sample: Sample, n_terms: int) -> np.ndarray:
-    sizes = bits.totals(sample.models, np.ones(n_terms)).astype(int)
-    return np.bincount(sizes, sample.weights, minlength=n_terms + 1)
+    return np.bincount(bits.sizes(sample.models), sample.weights, minlength=n_terms + 1)

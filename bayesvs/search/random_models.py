@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesvs.search import bits
-from bayesvs.search.space import ModelSpace
+from bayesvs.search.space import NO_MODEL, ModelSpace
 
 
 def random_model(space: ModelSpace, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -13,7 +13,7 @@ def random_model(space: ModelSpace, size: int, rng: np.random.Generator) -> np.n
     for terms in order, order[np.argsort(space.structure.widths[order], kind="stable")]:
         if (model := filled_model(space, terms.tolist(), size)) is not None:
             return model
-    raise ValueError("model_prior gives probability 0 to every model that is allowed.")
+    raise ValueError(NO_MODEL)
 
 
 def filled_model(space: ModelSpace, order: list[int], size: int) -> np.ndarray | None:

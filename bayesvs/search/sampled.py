@@ -35,7 +35,7 @@ def sampled_posterior(
     log_total = np.maximum(log_total, special.logsumexp(top_weights))
 
     # A probable peak that is not among the draws shows an error that the chains cannot see.
-    is_missed = _among(top, peaks) & ~_among(top, sample.models)
+    is_missed = (bits.find(top, peaks) >= 0) & (bits.find(top, sample.models) < 0)
     shares = np.nan_to_num(np.exp(top_weights - log_total))[is_missed]
     rows, terms = bits.members(top[is_missed])
     bias = np.bincount(terms, shares[rows], minlength=n_terms) - shares.sum() * inclusion
@@ -50,11 +50,6 @@ def sampled_posterior(
         sample=sample,
         run=draws.run._replace(mcse=np.maximum(draws.run.mcse, np.abs(bias))),
     )
-
-
-def _among(models: np.ndarray, others: np.ndarray) -> np.ndarray:
-    firsts, which = bits.distinct(np.vstack([others, models]))
-    return firsts[which[len(others) :]] < len(others)
 
 
 def _log_total(which: np.ndarray, log_weights: np.ndarray, shares: np.ndarray) -> float:

@@ -13,6 +13,7 @@ from bayesvs.search import bits
 from bayesvs.search.rules import Rules, may_add, toggle
 
 Terms = tuple[int, ...]
+NO_MODEL = "model_prior gives probability 0 to every model that is allowed."
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,3 +196,18 @@ class ModelSpace:
             for values in (None, self.fixed[terms], self.log_odds[terms])
         )
         return np.where(fixed == len(self.smallest), self.log_size[sizes] + log_odds, -np.inf)
+
+    def log_prior_of_any(self, models: np.ndarray) -> np.ndarray:
+        """The same for models that may break those rules: -inf if they do."""
+        is_barred = np.zeros(len(models), dtype=bool)
+        if self.is_limited:
+            is_barred |= bits.sizes(models) > self.max_terms
+            is_barred |= bits.totals(models, self.structure.widths) > self.max_columns
+        if self.linked.any():
+            held = bits.unpack(models, self.n_terms)
+            for term, parents in enumerate(self.structure.parents):
+                if parents:
+                    is_barred |= held[:, term] & ~held[:, list(parents)].all(axis=1)
+            for conflict in self.structure.conflicts:
+                is_barred |= held[:, list(conflict)].all(axis=1)
+        return np.where(is_barred, -np.inf, self.log_prior(models))

@@ -70,10 +70,9 @@ class GibbsProblem(Problem):
         return posterior
 
     def log_probs(self, posterior: Posterior, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        _, which = bits.distinct(np.vstack([posterior.top_models, models]))
-        known = np.full(which.max() + 1, -np.inf)
-        known[which[: len(posterior.top_models)]] = posterior.top_log_probs
-        log_probs = known[which[len(posterior.top_models) :]]
+        log_probs = np.append(posterior.top_log_probs, -np.inf)[
+            bits.find(models, posterior.top_models)
+        ]
         drawn = np.where(log_probs > -np.inf, log_probs, np.nan)
         return log_probs, drawn - self.space.log_prior(models)
 
@@ -82,7 +81,7 @@ class GibbsProblem(Problem):
         return self.sampler.mixture(sample.thinned(max(count, 1)))
 
     def conditional(self, model: np.ndarray, seed: int) -> Mixture:
-        space = self.allowed.only(bits.members(model[None])[1])
+        space = self.allowed.only(bits.terms_in(model))
         sampler = _sampler(self.prior, self.design, space)
         draws = sampler.single_chain(sampler.first_batch, 64 * sampler.first_batch, seed)
         weights = np.full(len(draws.models), 1 / len(draws.models))

@@ -120,7 +120,7 @@ class RobustProblem(LinearProblem):
         sample, wanted = posterior.sample, posterior.inclusion
         sample = sample.thinned(self._most_summed(wanted @ self.design.widths))
         is_rare = np.bincount(bits.members(sample.models)[1], minlength=len(wanted)) == 0
-        best, space = bits.terms_of(posterior.top_models[:1])[0].tolist(), self.space
+        best, space = bits.terms_in(posterior.top_models[0]).tolist(), self.space
         rare = np.flatnonzero(is_rare & (wanted > 0))
         grown = (
             space.grow(space.with_parents_first([*space.smallest, t, *best])) for t in rare.tolist()

@@ -37,7 +37,7 @@ class Subsets(NamedTuple):
     @classmethod
     def of(cls, design: Regression, models: np.ndarray) -> "Subsets":
         """Models that were found in some other way."""
-        sizes, ks = (bits.totals(models, design.widths**power).astype(int) for power in (0, 1))
+        sizes, ks = bits.sizes(models), bits.totals(models, design.widths).astype(int)
         shares = np.clip(residual_sums(design, models) / design.null_rss, 1e-30, 1.0)
         return cls(models, sizes, ks, shares, False)
 

@@ -66,8 +66,7 @@ class SubsetSearch:
         log_weights[: len(posterior.top_models)] = posterior.top_log_probs + posterior.log_evidence
         new = models[is_new := np.isnan(log_weights)]
         log_weights[is_new] = evidence.log_evidence(new) + problem.space.log_prior(new)
-        order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
-        return models[order], exact
+        return models[bits.best_first(log_weights)], exact
 
     @cached_property
     def _by_information(self) -> tuple[Subsets, list[float]]:

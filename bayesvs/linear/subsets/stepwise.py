@@ -41,7 +41,7 @@ def stepwise_models(
         ends += stepper.ends(full, both_ways + [s._replace(adds=False) for s in both_ways])
     for start, search in zip(starts, both_ways, strict=True):
         if has_full_model or _beats(design, start, bits.pack(np.array(ends)), search.cost):
-            ends += stepper.ends(bits.terms_of(start[None])[0], [search])
+            ends += stepper.ends(bits.terms_in(start), [search])
     return bits.pack(np.array(ends))
 
 
