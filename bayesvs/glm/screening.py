@@ -14,7 +14,7 @@ from bayesvs.glm.surrogate import Surrogate, Target, calibrated_surrogate
 from bayesvs.linear.enumeration.engine import enumerate_models
 from bayesvs.search import bits
 from bayesvs.search.mixture import thin
-from bayesvs.search.posterior import Posterior, Sample
+from bayesvs.search.posterior import Posterior, Sample, bounded_joint
 from bayesvs.search.space import NO_MODEL
 
 #: The standard error of an inclusion probability at which screening stops.
@@ -221,10 +221,7 @@ class _Screening:
         entropy += np.sum((special.entr(w) - special.entr(s)) / chances)
         pairs = None
         if rough.joint is not None:
-            least = np.maximum(np.add.outer(inclusion, inclusion) - 1, 0.0)
-            most = np.minimum.outer(inclusion, inclusion)
-            pairs = np.clip(scale * rough.joint + by_pair, least, most)
-            np.fill_diagonal(pairs, inclusion)
+            pairs = bounded_joint(scale * rough.joint + by_pair, inclusion)
         return Posterior(
             method="screened",
             inclusion=inclusion,

@@ -92,15 +92,12 @@ class TermProbabilities(Pointing):
     @property
     def seed(self) -> int | None:
         """The `rng` that repeats a fit in which anything was sampled."""
-        return (
-            self._posterior.run.seed if self._posterior.run else self._solution.problem.tuning_seed
-        )
+        return self._posterior.run.seed if self._posterior.run else self._problem.tuning_seed
 
     @property
     def sweeps(self) -> int:
         """The sampler's sweeps over all chains, burn-in included; 0 for an exact fit."""
-        run = self._posterior.run
-        return int(run.chains * run.sweeps_trace[-1]) if run else 0
+        return self._posterior.run.sweeps if self._posterior.run else 0
 
     @property
     def n_models(self) -> int:
@@ -116,9 +113,8 @@ class TermProbabilities(Pointing):
     def hypervariances(self) -> pd.Series | None:
         """By term: as used by `SpikeSlab`, or their posterior means under `ContinuousSpikeSlab`."""
         values = self._posterior.hypervariances
-        values = (
-            self.fitted_prior.hypervariances(self._problem.regression) if values is None else values
-        )
+        if values is None:
+            values = self.fitted_prior.hypervariances(self._problem.regression)
         return None if values is None else self._by_term(values, "hypervariance", np.nan)
 
     @property
@@ -178,7 +174,7 @@ class TermProbabilities(Pointing):
     @property
     def expected_size(self) -> float:
         """The posterior mean of the number of candidate terms."""
-        return float(self._posterior.size_probs @ np.arange(len(self._posterior.size_probs)))
+        return self._posterior.expected_size
 
     @property
     def entropy(self) -> float:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesvs.search import bits
-from bayesvs.search.posterior import Posterior
+from bayesvs.search.posterior import Posterior, bounded_joint
 from bayesvs.search.space import ModelSpace
 
 MEASURES = ("doppelhofer_weeks", "ley_steel")
@@ -29,10 +29,7 @@ def sampled_joint(posterior: Posterior) -> np.ndarray:
     rows, terms = bits.members(sample.models)
     roots = np.sqrt(sample.weights)[rows]
     held = sparse.csr_array((roots, (rows, terms)), shape=(len(sample.weights), len(probs)))
-    least = np.maximum(np.add.outer(probs, probs) - 1, 0)
-    joint = np.clip((held.T @ held).toarray(), least, np.minimum.outer(probs, probs))
-    np.fill_diagonal(joint, probs)
-    return joint
+    return bounded_joint((held.T @ held).toarray(), probs)
 
 
 def exact_measures(

@@ -20,7 +20,7 @@ from bayesvs.results.prediction import row_blocks
 from bayesvs.results.solution import Solution
 from bayesvs.search.chains import Stopping
 from bayesvs.search.mixture import Mixture
-from bayesvs.search.posterior import Posterior, Sample
+from bayesvs.search.posterior import Posterior
 from bayesvs.search.problem import Problem
 from bayesvs.search.quantiles import log_sum, quick_t_cdf, t_log_pdf
 
@@ -73,8 +73,7 @@ def leave_one_out(solution: Solution) -> pd.DataFrame:
     problem, sample, n_rows = solution.problem, solution.posterior.sample, solution.design.n_rows
     count, n_models = int(min(_WORK / n_rows, _COMPLETE)), problem.count[0]
     if is_complete := solution.posterior.is_exact and n_models <= count:
-        whole = solution.again(n_top=n_models)
-        sample = Sample.of(whole.top_models, np.exp(np.maximum(whole.top_log_probs, -600)))
+        sample = solution.again(n_top=n_models).top_sample
     mixture = problem.mixture(sample, max(count, _FINE))
     # Among many rows, most move no model, and a few components serve them.
     first = mixture if count >= _FINE else mixture.thinned(max(count // 8, _COARSE))

@@ -19,7 +19,7 @@ from bayesvs.search.problem import Problem
 class Selection:
     def __init__(self, problem: Problem, posterior: Posterior) -> None:
         self.problem, self.posterior, self.design = problem, posterior, problem.design
-        self.ranking = np.argsort(-posterior.inclusion, kind="stable").tolist()
+        self.ranking = posterior.ranking
         self.search = problem.search(posterior)
 
     @cached_property

@@ -19,7 +19,7 @@ from bayesvs.search import bits
 from bayesvs.search.chains import Stopping
 from bayesvs.search.counting import PriorSummary, summarize_prior
 from bayesvs.search.mixture import Mixture, thin
-from bayesvs.search.posterior import Posterior, Sample
+from bayesvs.search.posterior import Posterior
 from bayesvs.search.problem import Problem
 from bayesvs.search.workers import Workers
 
@@ -145,9 +145,7 @@ class Solution:
         for term in design.variables.terms:
             values[:, term.columns] = np.nan
             if len(held := rows[terms == design.positions.get(term.name, -1)]):
-                mixture = self.problem.mixture(
-                    Sample(*(part[held] for part in sample)), _COMPONENTS
-                )
+                mixture = self.problem.mixture(sample.take(held), _COMPONENTS)
                 own = Coefficients.of(self.problem, mixture)
                 values[:, term.columns] = own.mean_and_sd[:, term.columns]
         return values

@@ -128,7 +128,7 @@ def describe_model_prior(fit: Solution) -> str:
 
 def _facts(fit: Solution) -> dict[str, str]:
     design, problem, run = fit.design, fit.problem, fit.posterior.run
-    (count, is_exact), sizes = fit.problem.count, fit.posterior.size_probs
+    count, is_exact = problem.count
     facts = {
         "Dep. Variable": design.variables.response,
         "No. Observations": f"{design.n_rows:,}",
@@ -143,7 +143,7 @@ def _facts(fit: Solution) -> dict[str, str]:
     facts |= {
         "Method": _METHODS[fit.posterior.method],
         "No. Models": ("" if is_exact else "< ") + describe_count(count),
-        "Expected size": f"{sizes @ np.arange(len(sizes)):.2f}",
+        "Expected size": f"{fit.posterior.expected_size:.2f}",
     }
     if problem.family is None:
         facts[f"Residual sd{unit}"] = f"{np.sqrt(fit.coefficients.moments.sigma2):.4g}"

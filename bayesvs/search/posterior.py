@@ -22,6 +22,10 @@ class Sample(NamedTuple):
     def of(cls, models: np.ndarray, weights: np.ndarray) -> "Sample":
         return cls(models, weights / weights.sum(), np.empty((len(models), 0)))
 
+    def take(self, rows: np.ndarray | slice) -> "Sample":
+        """Some of the models, with their weights as they are."""
+        return Sample(*(values[rows] for values in self))
+
     def thinned(self, count: int) -> "Sample":
         rows, weights = thin(self.weights, count)
         return Sample(self.models[rows], weights, self.states[rows])
@@ -37,6 +41,11 @@ class Run(NamedTuple):
     sweeps_trace: np.ndarray
     inclusion_trace: np.ndarray
     mcse_trace: np.ndarray
+
+    @property
+    def sweeps(self) -> int:
+        """Over all chains, burn-in included."""
+        return int(self.chains * self.sweeps_trace[-1])
 
     @property
     def converged(self) -> bool:
@@ -87,3 +96,26 @@ class Posterior:
         return (
             np.zeros(len(self.inclusion)) if self.screening_error is None else self.screening_error
         )
+
+    @property
+    def expected_size(self) -> float:
+        return float(self.size_probs @ np.arange(len(self.size_probs)))
+
+    @property
+    def ranking(self) -> list[int]:
+        """The terms, from the most probable."""
+        return np.argsort(-self.inclusion, kind="stable").tolist()
+
+    @property
+    def top_sample(self) -> Sample:
+        """The top models, to stand for the posterior where they are all the models."""
+        # Far below any weight that could matter, and above 0.
+        return Sample.of(self.top_models, np.exp(np.maximum(self.top_log_probs, -600)))
+
+
+def bounded_joint(joint: np.ndarray, inclusion: np.ndarray) -> np.ndarray:
+    """Estimated joint probabilities, moved within the bounds that `inclusion` sets."""
+    least = np.maximum(np.add.outer(inclusion, inclusion) - 1, 0.0)
+    joint = np.clip(joint, least, np.minimum.outer(inclusion, inclusion))
+    np.fill_diagonal(joint, inclusion)
+    return joint

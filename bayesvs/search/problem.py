@@ -161,7 +161,7 @@ def warn_if_unconverged(posterior: Posterior, design: Regression) -> None:
     run = posterior.run
     if run is None or run.converged:
         return
-    sweeps = f"{run.chains * run.sweeps_trace[-1]:,} sweeps"
+    sweeps = f"{run.sweeps:,} sweeps"
     # The trace holds the error that the chains themselves saw.
     if run.mcse_trace[-1] < run.target:
         cause = f"In {sweeps} the sampler never drew a probable model that its search found."

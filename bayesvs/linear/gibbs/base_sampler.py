@@ -67,9 +67,8 @@ class GibbsSampler(ABC):
     def start(self, chain: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The chains start at sizes from the largest down to the smallest."""
         size = round(self.space.max_terms * (1 - chain / (CHAINS - 1)))
-        return random_model(self.space, size, rng), self.first_states[
-            chain % len(self.first_states)
-        ]
+        variances = self.first_states[chain % len(self.first_states)]
+        return random_model(self.space, size, rng), variances
 
     def advance(self, tasks: list[tuple], workers: Workers) -> list[Segment]:
         shared = self.target, self.space.rules
@@ -99,7 +98,7 @@ class GibbsSampler(ABC):
             top_models=sample.models[firsts[order]],
             top_log_probs=np.log(shares[order]),
             # With equal models side by side, thinning keeps their shares.
-            sample=Sample(*(values[np.argsort(which, kind="stable")] for values in sample)),
+            sample=sample.take(np.argsort(which, kind="stable")),
             run=draws.run,
             hypervariances=draws.means[n_terms:] if len(draws.means) > n_terms else None,
         )
@@ -108,7 +107,7 @@ class GibbsSampler(ABC):
         factor, columns = self.design.factor, self.design.n_columns
         step, batches = max(1, 1_000_000 // factor.size // 2), []
         for start in range(0, len(sample.weights), step):
-            part = Sample(*(values[start : start + step] for values in sample))
+            part = sample.take(slice(start, start + step))
             rows, sigma2 = self.prior_rows(part)
             data = np.broadcast_to(factor, (len(rows), *factor.shape))
             stacked = np.concatenate([data, rows * np.sqrt(sigma2)[:, None, None]], axis=1)

@@ -106,13 +106,8 @@ class RobustProblem(LinearProblem):
         count = self.count[0]
         is_few = count <= self._most_summed(self.design.n_columns) and n_top is None
         posterior = super().solve(method, stopping, workers, count if is_few else n_top, joint)
-        if is_few and posterior.is_exact:
-            # Far below any weight that could matter, and above 0.
-            sample = Sample.of(
-                posterior.top_models, np.exp(np.maximum(posterior.top_log_probs, -600))
-            )
-        else:
-            sample = self._covering(posterior)
+        is_listed = is_few and posterior.is_exact
+        sample = posterior.top_sample if is_listed else self._covering(posterior)
         return replace(posterior, moments=self.coefficients.moments(sample))
 
     def _covering(self, posterior: Posterior) -> Sample:

@@ -29,7 +29,7 @@ class SubsetSearch:
         self, problem: Problem, posterior: Posterior, evidence: LinearEvidence | None = None
     ) -> None:
         self.problem, self.posterior, self.evidence = problem, posterior, evidence
-        self.ranking = np.argsort(-posterior.inclusion, kind="stable").tolist()
+        self.ranking = posterior.ranking
 
     def most_probable(self) -> tuple[np.ndarray, bool]:
         return self._most_probable
