@@ -7,10 +7,10 @@ import numpy as np
 
 from bayesvs.arguments import check_choice, check_count
 from bayesvs.data.assemble import checked_clusters
-from bayesvs.data.groups import MANY_LEVELS
-from bayesvs.data.variables import Grouping, Variables
+from bayesvs.data.groups import MANY_LEVELS, Grouping
+from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
-from bayesvs.design.errors import COV_TYPES, Errors, fixed_effects, respelled
+from bayesvs.design.errors import COV_TYPES, Errors, respelled, treated_as_absorbed
 from bayesvs.exceptions import DataError, DataWarning, quoted, warn
 from bayesvs.linear.robust.full_estimate import Estimators
 from bayesvs.priors import MarginalPrior, Prior
@@ -24,7 +24,7 @@ def chosen_errors(estimators: Estimators, prior: Prior, cov_type: Any, cov_kwds:
     design = estimators.design
     variables, (cov_type, keywords) = design.variables, _checked(cov_type, cov_kwds)
     is_explicit = cov_type is not None or bool(variables.clusters)
-    factors = (*variables.absorbed, *variables.always_factors)
+    factors = variables.fixed_effects
     has_effects = any(factor.n_levels >= MANY_LEVELS for factor in factors)
     cov_type = cov_type or ("cluster" if variables.clusters or has_effects else "nonrobust")
     needs_estimate = cov_type != "nonrobust" or variables.instruments is not None
@@ -110,8 +110,7 @@ def _obstacle(design: Design, prior: Prior) -> str | None:
             f"{type(prior).__name__} has a form for independent errors only, unlike the g family, "
             "BIC, AIC and SpikeSlab."
         )
-    is_exact = design.variables.family is None and design.full_rss <= 1e-20 * design.null_rss
-    if design.dof - design.rank < 3 or is_exact:
+    if not design.leaves_residuals:
         return (
             f"the full model, with {design.n_columns:,} candidate columns on {design.n_rows:,} "
             "rows, leaves no residuals to estimate them from."
@@ -129,11 +128,11 @@ def _given_clusters(variables: Variables, groups: Any) -> tuple[Grouping, ...]:
 def _default_clusters(estimators: Estimators) -> Grouping:
     """The fixed effect with the most levels, unless another shows twice as much dependence."""
     variables = estimators.design.variables
-    factors = (*variables.absorbed, *variables.always_factors)
+    factors = variables.fixed_effects
     factors = tuple(factor for factor in factors if factor.n_levels >= _FEWEST_CLUSTERS)
     if len(factors) == 1:
         return factors[0]
-    estimator = estimators[fixed_effects(variables, Errors("cluster", factors))]
+    estimator = estimators[treated_as_absorbed(variables, Errors("cluster", factors))]
     traces = np.array([np.trace(estimator.meat(Errors("cluster", (f,))).matrix) for f in factors])
     usual = max(range(len(factors)), key=lambda place: (factors[place].n_levels, traces[place]))
     return factors[traces.argmax() if traces.max() > 2 * traces[usual] else usual]

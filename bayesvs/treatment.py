@@ -72,7 +72,7 @@ def _regressions(design: Design, left_out: set[str]) -> Iterator[tuple[str, Call
 
 def _terms_with_treatment(variables: Variables) -> set[str]:
     """Its interactions; and its other functions, unless it is a cut such as ``I(score > 0)``."""
-    terms = [term for term in (*variables.flat_terms, *variables.terms) if len(term.columns)]
+    terms = [term for term in variables.all_terms if len(term.columns)]
     held = {term.name: variables.encoder.variables_of(term.columns[-1]) for term in terms}
     own = held[str(variables.treatment)]
     found = {name for name, others in held.items() if others >= own}

@@ -62,7 +62,7 @@ def with_structure(
 ) -> Variables:
     """Give the columns patsy's names, the terms their parents, and fixed effects their groups."""
     names = list(variables.column_names)
-    for term in (*variables.flat_terms, *variables.terms):
+    for term in variables.all_terms:
         names[term.columns.start : term.columns.stop] = columns.get(term.name, [term.name])
     factors = {term.name(): term.factors for term in design_info.terms}
     products = [tuple(map(_parsed, factors[term.name])) for term in variables.terms]

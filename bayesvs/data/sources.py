@@ -141,7 +141,7 @@ class Sources:
     def described(self) -> dict[str, Source]:
         """A description of each column of `frame`."""
         owners, variables = self._encoder.block_of_column, self._variables
-        terms = (*variables.flat_terms, *variables.terms)
+        terms = variables.all_terms
         term_of_column = np.repeat(np.arange(len(terms)), [len(term.columns) for term in terms])
         blocks_of: dict[int, list[int]] = {}
         for position, block in enumerate(self._encoder.blocks):

@@ -15,8 +15,6 @@ from bayesvs.data.table import as_vector, check_positional, match_labels, named_
 from bayesvs.exceptions import DataError
 from bayesvs.families import Family
 
-__all__ = ["INTERCEPT", "CodedRows", "Grouping", "Term", "Variables"]
-
 INTERCEPT = "Intercept"
 
 
@@ -134,7 +132,7 @@ class Variables:
     def _named_grouping(self, name: str, argument: str) -> Grouping:
         if name in self.index.names:
             return self._grouping(name, self.index.to_frame()[name], argument)
-        for grouping in (*self.clusters, *self.absorbed, *self.always_factors):
+        for grouping in (*self.clusters, *self.fixed_effects):
             if grouping.name in (name, f"C({name})"):
                 return grouping
         raise DataError(
@@ -171,6 +169,21 @@ class Variables:
                 f"{len(self.rows):,} in use."
             )
         return by_position
+
+    @property
+    def all_terms(self) -> tuple[Term, ...]:
+        return *self.flat_terms, *self.terms
+
+    @property
+    def fixed_effects(self) -> tuple[Grouping, ...]:
+        """The factors that every model holds, absorbed or as dummies."""
+        return *self.absorbed, *self.always_factors
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        """How much each row counts in the fit: its weight times its trials."""
+        weights = np.ones(len(self.endog)) if self.weights is None else self.weights
+        return weights if self.trials is None else weights * self.trials
 
     @property
     def has_intercept(self) -> bool:

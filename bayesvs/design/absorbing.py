@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas
 
-from bayesvs.data.variables import Grouping
+from bayesvs.data.groups import Grouping
 from bayesvs.design.level_equations import DirectSolver, LevelEquations
 from bayesvs.design.level_iteration import IterativeSolver
 

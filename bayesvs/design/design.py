@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesvs.data.variables import CodedRows, Variables
+from bayesvs.data.encoder import CodedRows
+from bayesvs.data.variables import Variables
 from bayesvs.design.dependence import triangular_inverse
 from bayesvs.design.reduction import Reduction, merged_factor
 from bayesvs.design.regression import Regression
@@ -96,6 +97,12 @@ class Design(Regression):
     def n_rows(self) -> int:
         """The number of rows in use."""
         return len(self.variables.endog)
+
+    @property
+    def leaves_residuals(self) -> bool:
+        """Whether the full model leaves enough of them to learn about the errors from."""
+        is_exact = self.variables.family is None and self.full_rss <= 1e-20 * self.null_rss
+        return self.dof - self.rank >= 3 and not is_exact
 
     @property
     def absorbed_rank(self) -> int:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesvs.data.groups import MANY_LEVELS
-from bayesvs.data.variables import Grouping, Variables
+from bayesvs.data.groups import MANY_LEVELS, Grouping
+from bayesvs.data.variables import Variables
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 
@@ -56,8 +56,8 @@ class Errors:
         return "independent (nonrobust)"
 
 
-def fixed_effects(variables: Variables, errors: Errors) -> tuple[str, ...]:
-    """The terms of `always` that these errors treat as absorbed, and can give no sds for."""
+def treated_as_absorbed(variables: Variables, errors: Errors) -> tuple[str, ...]:
+    """The factors in `always` that these errors take as fixed effects, and give no sds for."""
     return tuple(
         factor.name
         for factor in variables.always_factors

@@ -84,14 +84,11 @@ def on_controls(
 
 def _as_linear(variables: Variables, response: str, values: np.ndarray) -> Variables:
     """The same rows, with another response and nothing that belongs to the old one."""
-    weights = variables.weights
-    if variables.trials is not None:
-        weights = variables.trials * (1.0 if weights is None else weights)
     return replace(
         variables,
         response=response,
         endog=values,
-        weights=weights,
+        weights=variables.weights if variables.trials is None else variables.row_weights,
         treatment=None,
         family=None,
         offset=None,

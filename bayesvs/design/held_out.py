@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesvs.data.variables import CodedRows
+from bayesvs.data.encoder import CodedRows
 from bayesvs.design.dependence import triangular
 from bayesvs.design.design import Design
 from bayesvs.design.fixed_effects import take_without_singletons

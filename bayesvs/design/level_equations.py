@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy import linalg, sparse
 
-from bayesvs.data.variables import Grouping
+from bayesvs.data.groups import Grouping
 from bayesvs.design.dependence import triangular_inverse
 
 # Of a level's total weight. Less than this, given the levels before it, is rounding error.

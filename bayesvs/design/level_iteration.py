@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
 
-from bayesvs.data.variables import Grouping
+from bayesvs.data.groups import Grouping
 from bayesvs.design.laplacian import ApproximateCholesky
 from bayesvs.design.level_equations import LevelEquations, cross_table
 from bayesvs.exceptions import DataError, quoted

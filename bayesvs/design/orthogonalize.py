@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from bayesvs.design.dependence import independent_columns
 from bayesvs.design.design import Design
 from bayesvs.exceptions import DataError, quoted
 
@@ -18,7 +17,7 @@ def orthogonalized(design: Design, method: str) -> Design:
     candidates = design.variables.column_names[design.variables.n_flat :]
     names = design.column_names
     if method == "gram-schmidt":
-        kept = independent_columns(columns / design.tolerance[:-1])
+        kept = design.independent()
         basis, upper = np.linalg.qr(columns[:, kept])
         signs = np.sign(upper.diagonal())
         rotation = np.zeros((design.n_columns, len(kept)))

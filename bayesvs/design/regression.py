@@ -10,6 +10,8 @@ from bayesvs.design.dependence import independent_columns
 from bayesvs.design.terms import TermStructure
 from bayesvs.exceptions import DataError, quoted
 
+_ALL = slice(None)
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Regression(TermStructure):
@@ -70,6 +72,10 @@ class Regression(TermStructure):
         # The columns have equal norms, so a diagonal factor is the only orthogonal one.
         return bool(np.abs(np.triu(self.factor[:, :-1], 1)).max() < 1e-12 * np.sqrt(self.nobs))
 
+    def independent(self, columns: np.ndarray | slice = _ALL) -> np.ndarray:
+        """The places, among these columns or all, of those that earlier ones do not span."""
+        return independent_columns(self.factor[:, :-1][:, columns] / self.tolerance[:-1][columns])
+
     def full_model_variance(self, mend: str, extra_dof: int = 0) -> float:
         """The full model's error variance, or an error that ends in `mend`."""
         if self.rank >= self.dof:
@@ -85,14 +91,14 @@ class Regression(TermStructure):
         if self.full_rss > 1e-10 * self.null_rss:
             return
         columns = self.columns_of(terms)
-        columns = columns[independent_columns(self.factor[:, columns] / self.tolerance[columns])]
+        columns = columns[self.independent(columns)]
         scaled, response = self.factor[:, columns] / self.tolerance[columns], self.factor[:, -1]
         shares = np.linalg.lstsq(scaled, response, rcond=1e-14)[0]
         noise = self.tolerance[-1] + np.abs(shares).sum()
         if np.linalg.norm(response - scaled @ shares) > noise:
             return
         used = columns[np.abs(shares) * np.linalg.norm(scaled, axis=0) > 1e3 * noise]
-        culprits = np.unique(np.searchsorted(self.starts, used, side="right") - 1)
+        culprits = np.unique(self.term_of[used])
         raise DataError(
             f"The response {self.response!r} is an exact linear function of "
             f"{quoted([self.terms[t] for t in culprits])}, so the evidence for that model is "

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from bayesvs.data.variables import Grouping
+from bayesvs.data.groups import Grouping
 from bayesvs.design.design import Design
 from bayesvs.design.errors import Errors
 
@@ -57,7 +57,7 @@ def term_directions(
         joined = own.flat @ joined_flat
         if joined.size and np.isclose(np.sum(joined**2), np.sum(own.flat**2), 1e-6, 0):
             found[term.name] = duals @ np.hstack([joined, own.slopes[:, columns]]).T
-    term_of = np.searchsorted(design.starts, columns, side="right") - 1
+    term_of = design.term_of[columns]
     for position in np.unique(term_of):
         found[design.terms[position]] = duals[:, n_joined + np.flatnonzero(term_of == position)]
     return {name: np.linalg.qr(vectors)[0] for name, vectors in found.items()}

@@ -49,6 +49,11 @@ class TermStructure:
         return np.diff(self.starts)
 
     @cached_property
+    def term_of(self) -> np.ndarray:
+        """The term that each column belongs to."""
+        return np.repeat(np.arange(len(self.terms), dtype=np.int64), self.widths)
+
+    @cached_property
     def positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.terms)}
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, special
 
-from bayesvs.design.dependence import independent_columns
 from bayesvs.design.design import Design
 from bayesvs.exceptions import DataError, quoted
 from bayesvs.glm.likelihood import Fit, Likelihood
@@ -60,7 +59,7 @@ def settle(design: Design) -> Baseline:
     has_full = design.rank + 3 <= count_trials(design) - k0
     spanning = np.arange(design.n_columns * has_full)
     if has_full and design.rank < design.n_columns:
-        spanning = independent_columns(design.factor[:, :-1] / design.tolerance[:-1])
+        spanning = design.independent()
     columns = np.append(np.arange(k0), k0 + spanning)
 
     null, full = _fit_null(design, likelihood, x[:k0]), None
@@ -158,7 +157,7 @@ def _terms_moved(design: Design, columns: np.ndarray, drift: np.ndarray) -> tupl
     moves[columns] = drift
     points = design.coefficients(np.arange(len(variables.column_names)))
     reach = np.abs(np.hstack([points.flat, points.slopes]) @ moves) * np.ptp(variables.exog, axis=0)
-    terms = *variables.flat_terms, *variables.terms
+    terms = variables.all_terms
     return tuple(term.name for term in terms if reach[term.columns].max() > 0.02)
 
 

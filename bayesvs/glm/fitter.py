@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from bayesvs.design.dependence import independent_columns, triangular
+from bayesvs.design.dependence import triangular
 from bayesvs.design.design import Design
 from bayesvs.exceptions import quoted
 from bayesvs.glm.baseline import Baseline, checked
@@ -120,7 +120,7 @@ class Fitter:
         design, baseline = self.design, self.baseline
         terms = bits.terms_in(model)
         columns = design.columns_of(terms)
-        sound = independent_columns(design.factor[:, columns] / design.tolerance[columns])
+        sound = design.independent(columns)
         if len(sound) < len(columns):
             self._dependent.add(model.tobytes())
         x = baseline.x[np.append(np.arange(design.n_flat), design.n_flat + columns[sound])]

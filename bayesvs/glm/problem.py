@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayesvs.design.design import Design
-from bayesvs.design.errors import Errors, fixed_effects
+from bayesvs.design.errors import Errors, treated_as_absorbed
 from bayesvs.design.regression import Regression
 from bayesvs.exceptions import ConvergenceWarning, DataError, DataWarning, quoted, warn
 from bayesvs.families import Family
@@ -134,7 +134,7 @@ class GLMProblem(Problem):
     @property
     def columns_without_errors(self) -> np.ndarray:
         variables = self.design.variables
-        fixed = fixed_effects(variables, self.errors)
+        fixed = treated_as_absorbed(variables, self.errors)
         dummies = [c for term in variables.flat_terms if term.name in fixed for c in term.columns]
         return np.array([0] * (variables.has_intercept and bool(fixed)) + dummies, dtype=int)
 

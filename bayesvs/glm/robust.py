@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from bayesvs.design.dependence import triangular
-from bayesvs.design.errors import Errors, fixed_effects
+from bayesvs.design.errors import Errors, treated_as_absorbed
 from bayesvs.design.regression import Regression
 from bayesvs.design.sandwich import Scores, corrected, meat, term_directions
 from bayesvs.glm.evidence import GLMEvidence, as_regression
@@ -46,7 +46,7 @@ def estimate_sandwich(fitter: Fitter, errors: Errors) -> Sandwich:
     _, roots, residuals = baseline.likelihood.at(baseline.full.eta)
     basis, factor = np.linalg.qr((baseline.x[baseline.full_columns] * roots).T)
     directions = term_directions(design, np.eye(k0), baseline.full_columns[k0:] - k0, factor)
-    for name in fixed_effects(design.variables, errors):
+    for name in treated_as_absorbed(design.variables, errors):
         directions.pop(name, None)
     scores = Scores(lambda rows: (basis[rows], residuals[rows]), *basis.shape)
     raw = meat(scores, errors, [*directions.values()])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesvs.design.dependence import independent_columns, triangular
+from bayesvs.design.dependence import triangular
 from bayesvs.design.design import Design
 from bayesvs.design.regression import Regression
 from bayesvs.design.within import response_of
@@ -32,8 +32,7 @@ def _total_ss(design: Design, models: np.ndarray) -> np.ndarray | float:
     variables = design.variables
     if variables.has_intercept:
         return design.total_ss
-    response = response_of(variables)
-    weights = np.ones(design.n_rows) if variables.weights is None else variables.weights
+    response, weights = response_of(variables), variables.row_weights
     centred = weights @ (response - np.average(response, weights=weights)) ** 2
     fits_constant = residual_sums(design.of_constant, models) < 1e-20 * weights.sum()
     return np.where(fits_constant, centred, design.total_ss)
@@ -44,7 +43,7 @@ def full_model(design: Regression) -> Mixture | None:
     dof = design.dof - design.rank
     if dof < 3:
         return None
-    columns = independent_columns(design.factor[:, :-1] / design.tolerance[:-1])
+    columns = design.independent()
     factor = triangular(design.factor[:, np.append(columns, -1)])
     fits = LeastSquaresFits(np.zeros(1, dtype=int), columns[None], factor[None])
     only = Components(np.ones(1), fits.columns, *fits.solve(), fits.rss / dof, np.full(1, dof))

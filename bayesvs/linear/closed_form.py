@@ -30,7 +30,7 @@ def closed_form(evidence: LinearEvidence, space: ModelSpace, n_top: int, joint: 
     log_odds = np.where(space.fixed == 0, log_factors, np.copysign(np.inf, space.fixed))
     inclusion = special.expit(log_odds)
 
-    nonzero, term_of = np.repeat([inclusion, np.arange(space.n_terms)], design.widths, axis=1)
+    nonzero, term_of = inclusion[design.term_of], design.term_of
     cov = np.outer(slab_means * nonzero * (1 - nonzero), slab_means) * (term_of[:, None] == term_of)
     cov[np.diag_indices_from(cov)] += nonzero * variance / diagonal
     moments = Moments(nonzero * slab_means, np.arange(design.n_columns), cov, variance, nonzero)

@@ -27,7 +27,7 @@ class Diagnostics(NamedTuple):
 
 def diagnose(design: Design) -> Diagnostics | None:
     """Breusch-Pagan is n times the R-squared of the squared residuals on Z and a constant."""
-    if design.dof - design.rank < 3 or design.full_rss <= 1e-20 * design.null_rss:
+    if not design.leaves_residuals:
         return None
     fit = least_squares(design, np.eye(design.n_flat))
     if design.variables.instruments is not None:
@@ -46,6 +46,5 @@ def diagnose(design: Design) -> Diagnostics | None:
     durbin_watson = np.sum(np.diff(residuals) ** 2) / n
     z = (2 - durbin_watson) * np.sqrt(n) / 2
     # Fixed effects make the residuals of independent errors correlate negatively.
-    has_effects = design.variables.absorbed or design.variables.always_factors
-    is_serial = (z if has_effects else abs(z)) > special.ndtri(1 - _LEVEL / 2)
+    is_serial = (z if design.variables.fixed_effects else abs(z)) > special.ndtri(1 - _LEVEL / 2)
     return Diagnostics(statistic, special.chdtrc(max(dof, 1), statistic), durbin_watson, is_serial)

@@ -12,7 +12,7 @@ from bayesvs.design.dependence import triangular
 from bayesvs.linear.least_squares import are_singular
 from bayesvs.priors import MarginalPrior
 from bayesvs.results.coefficients import Coefficients
-from bayesvs.results.prediction import Prediction, row_blocks, row_weights
+from bayesvs.results.prediction import Prediction, row_blocks
 from bayesvs.results.selected import SelectedModel
 from bayesvs.results.selection_rules import Selection
 from bayesvs.search import bits
@@ -47,7 +47,7 @@ def best_predictive(
     chosen = [SelectedModel(problem, posterior, model, exact) for model in models]
     if has_means and not problem.family:
         return chosen[0]
-    target, weights = _fitted(average), row_weights(problem.design.variables)
+    target, weights = _fitted(average), problem.design.variables.row_weights
     return min(chosen, key=lambda model: weights @ (_fitted(model.own_posterior) - target) ** 2)
 
 
@@ -56,7 +56,7 @@ def _distance(problem: Problem, average: Coefficients) -> Callable[[np.ndarray],
     design, centre = problem.design, average.moments.mean
     root = design.factor[:, :-1]
     if family := problem.family:
-        root, weights = np.empty((0, len(centre))), np.sqrt(row_weights(problem.design.variables))
+        root, weights = np.empty((0, len(centre))), np.sqrt(problem.design.variables.row_weights)
         for block, rows in row_blocks(design.variables.coded_rows):
             points = average.at_rows(rows)
             slopes = weights[block] * family.mean_slope(average.mean(points))

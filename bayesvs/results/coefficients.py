@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.arguments import check_alpha
-from bayesvs.data.variables import CodedRows
+from bayesvs.data.encoder import CodedRows
 from bayesvs.design.design import LinearFunctions
 from bayesvs.search.mixture import Mixture, Moments
 from bayesvs.search.problem import Problem

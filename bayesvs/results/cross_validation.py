@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from bayesvs.data.variables import Grouping
+from bayesvs.data.groups import Grouping
 from bayesvs.design.design import Design
 from bayesvs.design.fixed_effects import absorbing_always
 from bayesvs.design.held_out import HeldOut, held_out, training_designs

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from bayesvs.arguments import check_count, check_number
-from bayesvs.data.variables import Grouping, Variables
+from bayesvs.data.groups import Grouping
+from bayesvs.data.variables import Variables
 from bayesvs.exceptions import DataError
 
 #: The training rows and the test rows, as positions among the rows in use.

@@ -129,7 +129,7 @@ def _order(columns: list[_Column], keep: Any) -> list[str]:
     terms = {e.name: _LEVEL.sub("", e.name) for column in columns for e in column.estimates}
     ours = [column.variables for column in columns if column.variables]
     for variables in ours:
-        for term in *variables.flat_terms, *variables.terms:
+        for term in variables.all_terms:
             own = (variables.column_names[column] for column in term.columns)
             terms |= {name: term.name for name in own if name in terms}
     if keep is None:

@@ -105,7 +105,7 @@ def _most(values: np.ndarray, least: float, count: int) -> np.ndarray:
 def _reweighted(solution: Solution, mixture: Mixture, rows: np.ndarray) -> np.ndarray:
     """For each row: the four checks, its influence, and the variance that reweighting adds."""
     average, variables = solution.coefficients, solution.design.variables
-    weights = np.ones(len(variables.endog)) if variables.weights is None else variables.weights
+    weights = variables.row_weights
     # A light component stands for others that were not drawn.
     is_light = mixture.weights < max(2 / len(mixture.weights), 2 / _FINE)
     checks, drift = np.empty((6, len(rows))), average.moments.mean - mixture.moments.mean

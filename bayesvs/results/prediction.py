@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesvs.arguments import check_alpha, check_choice
-from bayesvs.data.variables import CodedRows, Variables
+from bayesvs.data.encoder import CodedRows
+from bayesvs.data.variables import Variables
 from bayesvs.design.design import LinearFunctions
 from bayesvs.exceptions import DataError
 from bayesvs.results import responses
@@ -30,14 +31,6 @@ def row_blocks(
     for start in range(0, len(rows.exog if positions is None else positions), step):
         block = slice(start, start + step)
         yield block, rows.take(block if positions is None else positions[block])
-
-
-def row_weights(variables: Variables) -> np.ndarray:
-    """How much each row in use counts in the fit."""
-    weights = np.ones(len(variables.endog))
-    for factor in variables.weights, variables.trials:
-        weights = weights if factor is None else weights * factor
-    return weights
 
 
 def read_rows(

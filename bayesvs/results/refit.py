@@ -11,7 +11,7 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.regression import linear_model
 
 from bayesvs.data.assemble import checked_clusters
-from bayesvs.data.variables import Grouping
+from bayesvs.data.groups import Grouping
 from bayesvs.design.absorbing import rank_of
 from bayesvs.design.design import Design
 from bayesvs.design.errors import Errors, respelled
@@ -179,7 +179,7 @@ def _count_effects(results: Any, design: Design, clusters: Sequence[Grouping]) -
         results.cov_params_default = (pinv * (results.wresid**2 * inflation)) @ pinv.T
     elif results.cov_kwds.get("use_correction") and not results.cov_type.startswith("cluster-"):
         nests = Errors("cluster", tuple(clusters)).nests
-        nested = [f for f in (*variables.absorbed, *variables.always_factors) if nests(f)]
+        nested = [f for f in variables.fixed_effects if nests(f)]
         counted = p + design.absorbed_rank - max(rank_of(nested) - 1, 0)
         results.cov_params_default = results.cov_params_default * (n - p) / (n - counted)
 

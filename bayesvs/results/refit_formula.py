@@ -16,8 +16,9 @@ from statsmodels.base.data import PandasData
 
 from bayesvs.data.coding import nearest_rows
 from bayesvs.data.columns import Level
+from bayesvs.data.encoder import CodedRows
 from bayesvs.data.sources import Sources
-from bayesvs.data.variables import INTERCEPT, CodedRows
+from bayesvs.data.variables import INTERCEPT
 from bayesvs.design.design import Design
 from bayesvs.design.within import response_of
 from bayesvs.exceptions import DataError

@@ -376,7 +376,7 @@ class BayesVarSelResults(ModelAverage):
 
     def _column_name(self, name: str) -> str:
         variables = self._design.variables
-        terms = {term.name: term for term in (*variables.flat_terms, *variables.terms)}
+        terms = {term.name: term for term in variables.all_terms}
         name = match_term(name, dict.fromkeys((*variables.column_names, *terms)))
         if name in variables.column_names:
             return name

@@ -12,7 +12,6 @@ from bayesvs.priors import MarginalPrior, ModelPrior, Prior
 from bayesvs.results import jointness
 from bayesvs.results.best_predictive import best_predictive
 from bayesvs.results.coefficients import Coefficients
-from bayesvs.results.prediction import row_weights
 from bayesvs.results.selected import SelectedModel, departure
 from bayesvs.results.selection_rules import Selection
 from bayesvs.search import bits
@@ -124,7 +123,7 @@ class Solution:
     def standardizing(self) -> np.ndarray:
         """Each column's sd over the response's; with a family, over 1. Weights count."""
         variables = self.design.variables
-        weights = row_weights(variables)
+        weights = variables.row_weights
 
         def sd(values: np.ndarray) -> float:
             centred = values - np.average(values, weights=weights)

@@ -39,7 +39,7 @@ def coefficient_table(fit: Solution, alpha: float) -> pd.DataFrame:
     design, variables = fit.design, fit.design.variables
     rows = [
         (variables.column_names[column], term.name, _role(design, term.name, column))
-        for term in (*variables.flat_terms, *variables.terms)
+        for term in variables.all_terms
         for column in term.columns
     ]
     estimates = np.vstack([fit.coefficients.mean_and_sd, fit.intervals(alpha)])

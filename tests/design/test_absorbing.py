@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from bayesvs import DataError
-from bayesvs.data.variables import Grouping
+from bayesvs.data.groups import Grouping
 from bayesvs.design import absorbing, level_iteration
 from bayesvs.design.absorbing import Absorber, rank_of
 

@@ -7,7 +7,7 @@ from scipy import linalg
 
 from bayesvs.design.absorbing import rank_of
 from bayesvs.design.design import Design
-from bayesvs.design.errors import Errors, fixed_effects
+from bayesvs.design.errors import Errors, treated_as_absorbed
 from bayesvs.design.fixed_effects import absorbing_always
 from bayesvs.design.sandwich import Meat, Scores, corrected, meat, term_directions
 from bayesvs.linear.robust.full_fit import FullFit, least_squares, two_stage
@@ -106,7 +106,7 @@ class Estimators(dict[tuple[str, ...], Estimator]):
         return self.setdefault(fixed, Estimator(self.design, fixed))
 
     def estimate(self, errors: Errors) -> FullEstimate:
-        return self[fixed_effects(self.design.variables, errors)].estimate(errors)
+        return self[treated_as_absorbed(self.design.variables, errors)].estimate(errors)
 
 
 def _beside_fixed_effects(design: Design, fixed: tuple[str, ...]) -> np.ndarray:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from bayesvs.design.dependence import independent_columns
 from bayesvs.design.design import Design
 from bayesvs.design.sandwich import term_directions
 from bayesvs.exceptions import DataError, quoted
@@ -61,7 +60,7 @@ def least_squares(design: Design, joined_flat: np.ndarray) -> FullFit:
     factor, k0, n_joined = design.factor, design.n_flat, joined_flat.shape[1]
     columns, upper = np.arange(design.rank), factor[: design.rank]
     if design.rank < design.n_columns:
-        columns = independent_columns(factor[:, :-1] / design.tolerance[:-1])
+        columns = design.independent()
         upper = np.linalg.qr(factor[:, columns])[0].T @ factor
     to_standard = design.to_standard
     to_basis = linalg.solve_triangular(

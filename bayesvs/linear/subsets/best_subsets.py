@@ -166,7 +166,7 @@ def _start(design: Regression, space: ModelSpace, terms: list[int]) -> BoundSear
         nodes=np.zeros((len(terms) + 1, 4), dtype=np.int64),
         bounds=np.full(len(terms) + 1, factors[0, count, count] ** 2),
         models=np.zeros((len(terms) + 1, words), dtype=np.int64),
-        term_of=np.repeat(np.arange(space.n_terms, dtype=np.int64), design.widths),
+        term_of=design.term_of,
         rank_of=rank_of,
         min_pivots=design.tolerance[:-1] ** 2 / design.nobs,
         inverse=np.zeros((count + 1, padded(count + 1))),

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesvs.design.dependence import independent_columns
 from bayesvs.design.regression import Regression
 from bayesvs.linear.least_squares import residual_sums
 from bayesvs.linear.subsets.swept_fit import SweptFit
@@ -71,7 +70,7 @@ def regular_terms(design: Regression, terms: np.ndarray) -> np.ndarray:
     """These terms, less each that those before it partly span, or that has lost a parent."""
     if design.rank < design.n_columns:
         columns = design.columns_of(terms)
-        sound = independent_columns(design.factor[:, columns] / design.tolerance[columns])
+        sound = design.independent(columns)
         terms = np.setdiff1d(terms, np.delete(np.repeat(terms, design.widths[terms]), sound))
     kept = set(terms.tolist())
     return np.array([t for t in sorted(kept) if kept.issuperset(design.parents[t])], dtype=int)

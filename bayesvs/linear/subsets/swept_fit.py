@@ -98,7 +98,7 @@ class SweptFit:
         return True
 
     def _diagonal_cell(self, column: int) -> tuple[int, tuple]:
-        term = self.design.starts.searchsorted(column, "right") - 1
+        term = self.design.term_of[column]
         widths = [columns.shape[1] for _, columns in self._groups]
         group, offset = widths.index(self.design.widths[term]), column - self.design.starts[term]
         return group, (self._groups[group][0].searchsorted(term), offset, offset)

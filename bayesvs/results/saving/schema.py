@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesvs.data.encoder import restored_encoder
-from bayesvs.data.variables import Grouping, Term, Variables
+from bayesvs.data.groups import Grouping
+from bayesvs.data.variables import Term, Variables
 from bayesvs.design.errors import Errors
 from bayesvs.families import Family
 from bayesvs.priors import ModelWeights
