@@ -4,11 +4,12 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
+
+from bayesvs.design.triangular import triangular, triangular_inverse
 
 # Beyond these the search stops, and the engines' own pivot checks keep singular models out.
 _MAX_ELIMINATIONS = 3_000
@@ -18,27 +19,6 @@ _MAX_BLOCK_WIDTH, _MAX_BLOCKS, _MAX_BLOCK_WORK = 64, 1_000, 20_000_000
 _NEGLIGIBLE = 1e-8
 
 TermSet = frozenset[int]
-
-
-def triangular(matrix: np.ndarray) -> np.ndarray:
-    """The R of a QR decomposition, or of each in a stack, with a diagonal that is not negative."""
-    return _with_positive_diagonal(np.linalg.qr(matrix, mode="r"))
-
-
-def triangular_in_place(block: np.ndarray) -> np.ndarray:
-    """The same for one column-major block, which it spoils. The copies would take half the time."""
-    factor = linalg.qr(block, overwrite_a=True, mode="raw", check_finite=False)[1]
-    return _with_positive_diagonal(factor)
-
-
-def _with_positive_diagonal(factor: Any) -> np.ndarray:
-    factor *= np.where(factor.diagonal(0, -2, -1) < 0, -1.0, 1.0)[..., None]
-    return factor
-
-
-def triangular_inverse(factor: np.ndarray) -> np.ndarray:
-    """The inverse of an upper triangular matrix with no zero on its diagonal."""
-    return linalg.lapack.dtrtri(factor)[0] if factor.size else factor
 
 
 def has_full_rank(factor: np.ndarray) -> bool:

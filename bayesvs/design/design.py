@@ -10,9 +10,9 @@ from scipy import sparse
 
 from bayesvs.data.encoder import CodedRows
 from bayesvs.data.variables import Variables
-from bayesvs.design.dependence import triangular_inverse
-from bayesvs.design.reduction import Reduction, merged_factor
+from bayesvs.design.reduction import Reduction
 from bayesvs.design.regression import Regression
+from bayesvs.design.triangular import merged_factor, triangular_inverse
 from bayesvs.design.whitening import for_products
 from bayesvs.design.within import Within
 from bayesvs.exceptions import DataError, quoted

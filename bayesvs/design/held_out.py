@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.data.encoder import CodedRows
-from bayesvs.design.dependence import triangular
 from bayesvs.design.design import Design
 from bayesvs.design.fixed_effects import take_without_singletons
-from bayesvs.design.reduction import Reduction, merged_factor
+from bayesvs.design.reduction import Reduction
 from bayesvs.design.standardize import design_of, standardize
+from bayesvs.design.triangular import merged_factor, triangular
 
 # The effects alone fit a row that has less than this of 1 - leverage left.
 _FITTED_EXACTLY = 1e-8

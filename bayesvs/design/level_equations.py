@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayesvs.data.groups import Grouping
-from bayesvs.design.dependence import triangular_inverse
+from bayesvs.design.triangular import triangular_inverse
 
 # Of a level's total weight. Less than this, given the levels before it, is rounding error.
 _SMALLEST_PIVOT = 1e-11

@@ -1,11 +1,10 @@
 """All that least squares needs of the rows, as one triangular factor."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesvs.design.dependence import triangular_in_place
+from bayesvs.design.triangular import merged_factor
 from bayesvs.design.within import Within
 from bayesvs.exceptions import DataError
 
@@ -13,7 +12,6 @@ from bayesvs.exceptions import DataError
 _ROUNDING = 1e-13
 # Beyond this, or its inverse, sums of squares leave the range of floating point.
 _LARGEST = 1e150
-_FACTORS_AT_ONCE = 8
 
 
 class Reduction(NamedTuple):
@@ -46,13 +44,3 @@ class Reduction(NamedTuple):
             )
         norms = np.hypot(np.maximum(np.linalg.norm(factor, axis=0), absorbed), means)
         return cls(within, factor, rounding * np.where(norms > 0, norms, 1) + iteration * absorbed)
-
-
-def merged_factor(blocks: Iterable[np.ndarray]) -> np.ndarray:
-    """The triangular factor of some blocks of rows, one below the other. It spoils them."""
-    factors: list[np.ndarray] = []
-    for block in blocks:
-        if len(factors) == _FACTORS_AT_ONCE:
-            factors = [triangular_in_place(np.vstack(factors))]
-        factors.append(triangular_in_place(block))
-    return factors[0] if len(factors) == 1 else triangular_in_place(np.vstack(factors))

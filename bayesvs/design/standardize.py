@@ -3,15 +3,11 @@
 import numpy as np
 
 from bayesvs.data.variables import Variables
-from bayesvs.design.dependence import (
-    dependent_sets,
-    has_full_rank,
-    independent_columns,
-    triangular,
-)
+from bayesvs.design.dependence import dependent_sets, has_full_rank, independent_columns
 from bayesvs.design.design import Design, FlatBlock
 from bayesvs.design.orthogonalize import orthogonalized
 from bayesvs.design.reduction import Reduction
+from bayesvs.design.triangular import triangular
 from bayesvs.design.whitening import for_products, whiten
 from bayesvs.design.within import Within
 from bayesvs.exceptions import DataError, DataWarning, FormulaError, quoted, warn

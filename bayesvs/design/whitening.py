@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from bayesvs.data.variables import Term, Variables
-from bayesvs.design.dependence import independent_columns, triangular, triangular_inverse
+from bayesvs.design.dependence import independent_columns
+from bayesvs.design.triangular import triangular, triangular_inverse
 
 
 class Whitening(NamedTuple):

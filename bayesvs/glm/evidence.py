@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesvs.design.dependence import triangular
 from bayesvs.design.regression import Regression
+from bayesvs.design.triangular import triangular
 from bayesvs.glm.deviance_table import DeviancePrior, DevianceTable
 from bayesvs.glm.fitter import SERIAL, Fitter
 from bayesvs.linear.evidence import LinearEvidence

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from bayesvs.design.dependence import triangular
 from bayesvs.design.design import Design
+from bayesvs.design.triangular import triangular
 from bayesvs.exceptions import quoted
 from bayesvs.glm.baseline import Baseline, checked
 from bayesvs.glm.likelihood import Fit, Fits, as_vectors, run_kernel

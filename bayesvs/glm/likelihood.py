@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, special
 
 from bayesvs.compiled.simd import aligned, padded
-from bayesvs.design.dependence import triangular
+from bayesvs.design.triangular import triangular
 from bayesvs.families import Family
 from bayesvs.glm import newton_kernel
 from bayesvs.glm.newton_kernel import OFFSET, TILE, NewtonProblem, Scratch

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayesvs.design.dependence import triangular
 from bayesvs.design.errors import Errors, treated_as_absorbed
 from bayesvs.design.regression import Regression
 from bayesvs.design.sandwich import Scores, corrected, meat, term_directions
+from bayesvs.design.triangular import triangular
 from bayesvs.glm.evidence import GLMEvidence, as_regression
 from bayesvs.glm.fitter import SERIAL, Fitter
 from bayesvs.linear.evidence import LinearEvidence

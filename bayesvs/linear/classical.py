@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bayesvs.design.dependence import triangular
 from bayesvs.design.design import Design
 from bayesvs.design.regression import Regression
+from bayesvs.design.triangular import triangular
 from bayesvs.design.within import response_of
 from bayesvs.linear.least_squares import LeastSquaresFits, residual_sums
 from bayesvs.search import bits

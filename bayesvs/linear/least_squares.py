@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesvs.design.dependence import triangular
 from bayesvs.design.regression import Regression
+from bayesvs.design.triangular import triangular
 from bayesvs.linear.wide_terms import Projection, by_wide_terms
 from bayesvs.search import bits
 

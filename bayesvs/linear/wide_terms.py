@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from bayesvs.design.dependence import triangular, triangular_inverse
 from bayesvs.design.regression import Regression
 from bayesvs.design.terms import TermStructure
+from bayesvs.design.triangular import triangular, triangular_inverse
 from bayesvs.search import bits
 from bayesvs.search.space import ModelSpace, Terms
 

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from bayesvs.design.dependence import triangular
+from bayesvs.design.triangular import triangular
 from bayesvs.linear.least_squares import are_singular
 from bayesvs.priors import MarginalPrior
 from bayesvs.results.coefficients import Coefficients

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesvs.compiled.simd import WIDTH, aligned
-from bayesvs.design.dependence import triangular
+from bayesvs.design.triangular import triangular
 from bayesvs.linear.conjugate_form import ConjugateForm
 from bayesvs.linear.enumeration.leaves import COUNTS, WEIGHT
 from bayesvs.linear.enumeration.sums import PosteriorSums, Wanted

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesvs.design.dependence import triangular
 from bayesvs.design.regression import Regression
+from bayesvs.design.triangular import triangular
 from bayesvs.exceptions import DataError
 from bayesvs.linear.least_squares import LeastSquaresFits
 from bayesvs.search import bits

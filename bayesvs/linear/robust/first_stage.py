@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bayesvs.design.dependence import triangular
 from bayesvs.design.design import Design
 from bayesvs.design.errors import Errors
 from bayesvs.design.first_step import INSTRUMENTS, on_controls, treatment_columns
 from bayesvs.design.standardize import standardize
+from bayesvs.design.triangular import triangular
 from bayesvs.linear.robust.full_estimate import Estimators
 
 

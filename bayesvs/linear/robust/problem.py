@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 from scipy import linalg
 
-from bayesvs.design.dependence import triangular
 from bayesvs.design.regression import Regression
+from bayesvs.design.triangular import triangular
 from bayesvs.exceptions import DataError
 from bayesvs.linear.least_squares import are_singular
 from bayesvs.linear.problem import LinearProblem

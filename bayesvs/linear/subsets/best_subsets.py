@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesvs.compiled.simd import WIDTH, padded
-from bayesvs.design.dependence import triangular
 from bayesvs.design.regression import Regression
+from bayesvs.design.triangular import triangular
 from bayesvs.linear.least_squares import forward_path, residual_sums
 from bayesvs.linear.subsets.bound_kernel import DEPTH, FREE, FRESH, WORK, BoundSearch, explore
 from bayesvs.linear.wide_terms import Projection, wide_choices, wide_terms
