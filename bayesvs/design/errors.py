@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesvs.data.groups import MANY_LEVELS, Grouping
 from bayesvs.data.variables import Variables
+from bayesvs.exceptions import DataError
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 
@@ -44,6 +45,13 @@ class Errors:
     def take(self, rows: np.ndarray) -> "Errors":
         """The same assumption for some of the rows."""
         return replace(self, clusters=tuple(grouping.take(rows) for grouping in self.clusters))
+
+    def too_few_dof(self, dof: float, n_rows: int) -> DataError:
+        return DataError(
+            f"With errors that are {self.describe(n_rows)}, the covariance has {dof:.3g} degrees "
+            "of freedom: too few for the coefficients to have a variance. Use more clusters or "
+            "fewer lags, or another cov_type."
+        )
 
     def describe(self, n_rows: int) -> str:
         if self.cov_type == "cluster":

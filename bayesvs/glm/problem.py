@@ -1,6 +1,6 @@
 """A logit, probit or count model, and the choice of its engine."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,7 +9,7 @@ import numpy as np
 from bayesvs.design.design import Design
 from bayesvs.design.errors import Errors, treated_as_absorbed
 from bayesvs.design.regression import Regression
-from bayesvs.exceptions import ConvergenceWarning, DataError, DataWarning, quoted, warn
+from bayesvs.exceptions import ConvergenceWarning, DataWarning, quoted, warn
 from bayesvs.families import Family
 from bayesvs.glm.baseline import count_trials, settle
 from bayesvs.glm.confinement import Confinement
@@ -24,12 +24,12 @@ from bayesvs.glm.surrogate import Target
 from bayesvs.linear.enumeration.cost import MAX_ENUMERATED_COLUMNS, cost_per_model
 from bayesvs.linear.enumeration.engine import N_TOP
 from bayesvs.linear.evidence import LinearEvidence
-from bayesvs.priors.base import MarginalPrior, PilotFit, Prior
 from bayesvs.search.chains import Stopping
 from bayesvs.search.counting import describe_count
+from bayesvs.search.marginal_problem import MarginalProblem
 from bayesvs.search.mixture import Mixture, affordable_components
 from bayesvs.search.posterior import Posterior, Sample
-from bayesvs.search.problem import ModelSearch, Problem, warn_if_unconverged
+from bayesvs.search.problem import ModelSearch, warn_if_unconverged
 from bayesvs.search.space import ModelSpace
 from bayesvs.search.workers import Workers
 
@@ -60,10 +60,11 @@ class SharedFits:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class GLMProblem(Problem):
+class GLMProblem(MarginalProblem):
     """Each model needs its own fit, so a linear surrogate says which models to fit."""
 
     shared: SharedFits
+    # Moments and intervals mostly ask for the same models, and each costs a fit with its Hessian.
     _last_mixture: dict[bytes, Mixture] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -76,9 +77,8 @@ class GLMProblem(Problem):
             )
 
     def __getstate__(self) -> dict:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {
-            "_last_mixture": {}
-        }
+        """Leave out what was computed on first use."""
+        return {f.name: getattr(self, f.name) for f in fields(self)} | {"_last_mixture": {}}
 
     @property
     def fitter(self) -> Fitter:
@@ -96,18 +96,12 @@ class GLMProblem(Problem):
         seen = replace(
             design.regression, nobs=n - spare, n_flat=k0 - spare, dof=dof, likelihood_nobs=dof
         )
-        assert isinstance(self.prior, MarginalPrior)
         if self.prior.posterior_dof(seen, np.array(design.rank)) <= 2:
-            raise DataError(
-                f"With errors that are {self.errors.describe(design.n_rows)}, the covariance has "
-                f"{v:.3g} degrees of freedom: too few for the coefficients to have a variance. Use "
-                "more clusters or fewer lags, or another cov_type."
-            )
+            raise self.errors.too_few_dof(v, design.n_rows)
         return seen
 
     @cached_property
     def evidence(self) -> GLMEvidence:
-        assert isinstance(self.prior, MarginalPrior)
         if self.errors.is_robust:
             return RobustEvidence(self.fitter, self.prior, self.regression, self.shared.sandwich)
         return GLMEvidence(self.fitter, self.prior, self.regression)
@@ -152,20 +146,17 @@ class GLMProblem(Problem):
                 "those terms' coefficients depends on it, and their evidence is understated.",
                 DataWarning,
             )
-        runs = []
+        return super().tuned(method, stopping, workers)
 
-        def pilot(prior: Prior) -> PilotFit:
-            trial = replace(self, prior=prior)
-            posterior = trial.solve(method, stopping, workers)
-            runs.append(posterior.run)
-            models, weights, _ = posterior.sample.thinned(4096)
-            q = trial.evidence.residual_shares(models)
-            log_evidence = np.nan if posterior.run else posterior.log_evidence
-            return PilotFit(self.fitter.widths(models), q, weights, log_evidence)
+    def log_evidence(self, models: np.ndarray) -> np.ndarray:
+        return self.evidence.log_evidence(models)
 
-        prior = self.evidence.prior.tuned(self.evidence.linear_twin, pilot)
-        seed = stopping.seed if any(runs) else None
-        return self if prior is self.prior else replace(self, prior=prior, tuning_seed=seed)
+    def columns_and_shares(self, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.fitter.widths(models), self.evidence.residual_shares(models)
+
+    @property
+    def linear_twin(self) -> Regression:
+        return self.evidence.linear_twin
 
     def solve(
         self,
@@ -180,7 +171,7 @@ class GLMProblem(Problem):
             self._require_enumerable()
             return fit_every_model(target, n_top or N_TOP, joint)
         if method == "auto" and count <= _SCREENING_COST:
-            linear = LinearEvidence(self.design, self.evidence.prior)
+            linear = LinearEvidence(self.design, self.prior)
             if count * cost_per_model(linear, self.space) <= _SCREENING_COST:
                 posterior = screen(target, count, n_top or N_TOP, joint)
                 self._warn_if_rough(posterior, stopping)
@@ -212,11 +203,6 @@ class GLMProblem(Problem):
                 f"above mcse={stopping.mcse:g}. Use method='enumerate' or 'mcmc'.",
                 ConvergenceWarning,
             )
-
-    def log_probs(self, posterior: Posterior, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        log_evidence = self.evidence.log_evidence(models)
-        log_weights = log_evidence + self.space.log_prior(models)
-        return np.minimum(log_weights - posterior.log_evidence, 0.0), log_evidence
 
     def mixture(self, sample: Sample, components: int) -> Mixture:
         k = sample.weights @ self.fitter.widths(sample.models)
@@ -269,14 +255,13 @@ class GLMProblem(Problem):
         weights = likelihood.weights / (1 if trials is None else trials)
         weights = weights / (self.family.dispersion or 1.0)
 
-        def saturated(y: np.ndarray) -> float:
-            eta = plain.link(np.clip(y, 1e-300, 1 - 1e-16 if plain.is_binomial else np.inf))
-            return float(weights @ plain.log_pmf(y, eta, trials))
+        y, highest = variables.endog, 1 - 1e-16 if plain.is_binomial else np.inf
+        saturated = weights @ plain.log_pmf(y, plain.link(np.clip(y, 1e-300, highest)), trials)
 
-        observed = replace(likelihood, y=variables.endog)
+        observed = replace(likelihood, y=y)
         null = self.fitter.baseline.null
         smoothing = observed.at(null.eta).deviance - null.deviance
-        return saturated(variables.endog), likelihood.fit_constant().deviance, smoothing
+        return float(saturated), likelihood.fit_constant().deviance, smoothing
 
     def search(self, posterior: Posterior) -> ModelSearch:
         return DevianceSearch(Target(self.evidence, self.space, SERIAL), self.allowed, posterior)
@@ -301,6 +286,4 @@ class GLMProblem(Problem):
             notes.append(f"Large models can predict the response perfectly. {_SMOOTHED}.")
         if baseline.reference is not baseline.full and self.family != self.design.variables.family:
             notes.append("Rows are few, so the overdispersion is that of a stepwise model.")
-        if np.isnan(posterior.log_evidence):
-            notes.append("The posterior is too diffuse to estimate single models' probabilities.")
-        return notes
+        return notes + super().notes(posterior)

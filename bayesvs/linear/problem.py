@@ -1,6 +1,6 @@
 """The linear model under a prior that integrates out, and the choice of its engine."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -20,19 +20,18 @@ from bayesvs.priors.models import ModelWeights
 from bayesvs.search import bits
 from bayesvs.search.chains import Stopping
 from bayesvs.search.counting import describe_count
+from bayesvs.search.marginal_problem import MarginalProblem
 from bayesvs.search.mixture import Mixture, affordable_components
 from bayesvs.search.posterior import Posterior, Sample
-from bayesvs.search.problem import ModelSearch, Problem, warn_if_unconverged
+from bayesvs.search.problem import ModelSearch, warn_if_unconverged
 from bayesvs.search.workers import Workers
 
 MAX_ENUMERATED = 2**45
 
 
 @dataclass(frozen=True, eq=False)
-class LinearProblem(Problem):
+class LinearProblem(MarginalProblem):
     """Each model's evidence has a closed form, so models can be summed or sampled alone."""
-
-    prior: MarginalPrior
 
     @cached_property
     def evidence(self) -> LinearEvidence:
@@ -44,26 +43,19 @@ class LinearProblem(Problem):
         vars(problem)["evidence"] = self.evidence
         return problem
 
-    def tuned(self, method: str, stopping: Stopping, workers: Workers) -> Self:
-        runs = []
+    def log_evidence(self, models: np.ndarray) -> np.ndarray:
+        return self.evidence.log_evidence(models)
 
-        def pilot(prior: Prior) -> PilotFit:
-            if not isinstance(prior, MarginalPrior):
-                posterior = pilot_posterior(self.regression, prior, stopping, workers)
-                runs.append(posterior.run)
-                return PilotFit(hypervariances=posterior.hypervariances)
-            trial = replace(self, prior=prior)
-            posterior = trial.solve(method, stopping, workers)
-            runs.append(posterior.run)
-            sample = posterior.sample.thinned(4096)
-            k, q, _ = trial.evidence.statistics(sample.models)
-            return PilotFit(
-                k, q, sample.weights, np.nan if posterior.run else posterior.log_evidence
-            )
+    def columns_and_shares(self, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.evidence.statistics(models)[:2]
 
-        prior = self.prior.tuned(self.regression, pilot)
-        seed = stopping.seed if any(runs) else None
-        return self if prior is self.prior else replace(self, prior=prior, tuning_seed=seed)
+    def pilot_fit(
+        self, prior: Prior, method: str, stopping: Stopping, workers: Workers
+    ) -> PilotFit:
+        if isinstance(prior, MarginalPrior):
+            return super().pilot_fit(prior, method, stopping, workers)
+        posterior = pilot_posterior(self.regression, prior, stopping, workers)
+        return PilotFit(hypervariances=posterior.hypervariances)
 
     def solve(
         self,
@@ -106,11 +98,6 @@ class LinearProblem(Problem):
                 "Use method='mcmc' or 'auto'."
             )
 
-    def log_probs(self, posterior: Posterior, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        log_evidence = self.evidence.log_evidence(models)
-        log_weights = log_evidence + self.space.log_prior(models)
-        return np.minimum(log_weights - posterior.log_evidence, 0.0), log_evidence
-
     def mixture(self, sample: Sample, components: int) -> Mixture:
         widths = self.design.widths.copy()
         wide_columns = widths[wide := wide_terms(self.design)].sum()
@@ -133,11 +120,5 @@ class LinearProblem(Problem):
 
     def search(self, posterior: Posterior) -> ModelSearch:
         is_small = posterior.method == "enumerate" and self.space.n_terms <= lowest.MAX_TERMS
-        return (lowest.EnumeratedSearch if is_small else SubsetSearch)(
-            self, posterior, self.evidence
-        )
-
-    def notes(self, posterior: Posterior) -> list[str]:
-        if np.isnan(posterior.log_evidence):
-            return ["The posterior is too diffuse to estimate single models' probabilities."]
-        return []
+        kind = lowest.EnumeratedSearch if is_small else SubsetSearch
+        return kind(self, posterior, self.evidence)

@@ -15,7 +15,7 @@ class PilotFit(NamedTuple):
     k: np.ndarray = np.empty(0)
     q: np.ndarray = np.empty(0)
     weights: np.ndarray = np.empty(0)
-    log_evidence: float = np.nan  # up to a constant; NaN unless the fit is exact
+    log_evidence: float = np.nan  # up to a constant; NaN if the fit was sampled
     hypervariances: Any = None
 
 

@@ -9,7 +9,6 @@ from scipy import linalg
 
 from bayesvs.design.regression import Regression
 from bayesvs.design.triangular import triangular
-from bayesvs.exceptions import DataError
 from bayesvs.linear.least_squares import are_singular
 from bayesvs.linear.problem import LinearProblem
 from bayesvs.linear.robust.coefficients import RobustCoefficients
@@ -60,11 +59,7 @@ class RobustProblem(LinearProblem):
         )
         left = self.prior.posterior_dof(regression, np.array(design.rank))
         if (left if left < np.inf else estimate.dof) <= 2:
-            raise DataError(
-                f"With errors that are {self.errors.describe(design.n_rows)}, the covariance has "
-                f"{estimate.dof:.3g} degrees of freedom: too few for the coefficients to have a "
-                "variance. Use more clusters or fewer lags, or another cov_type."
-            )
+            raise self.errors.too_few_dof(estimate.dof, design.n_rows)
         return regression
 
     @cached_property
