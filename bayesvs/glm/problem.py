@@ -219,9 +219,11 @@ class GLMProblem(MarginalProblem):
         ((_, only),) = self.evidence.matched_normals(Sample.of(model[None], np.ones(1)))
         return Mixture([only], self.design.n_columns + self.design.n_flat)
 
+    def confined(self, mixture: Mixture) -> Mixture:
+        return self._confinement(mixture)
+
     @cached_property
-    def confined(self) -> Confinement:
-        """Makes a mixture of the coefficients fit to be passed through the link."""
+    def _confinement(self) -> Confinement:
         return Confinement(self.fitter.baseline)
 
     def model_means(self, models: np.ndarray) -> np.ndarray:

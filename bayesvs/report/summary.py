@@ -140,7 +140,7 @@ def _rounded(value: float, decimals: int = 3) -> str:
     return fixed(round(value, decimals) + 0.0, decimals)
 
 
-def _interval_labels(alpha: float) -> list[str]:
+def interval_labels(alpha: float) -> list[str]:
     return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
 
 
@@ -169,7 +169,7 @@ def _coefficient_table(terms: list[list[_Column]], alpha: float) -> TextTable:
             rows += [[INDENT + column.name, "", "", *estimates(column)] for column in term]
         else:
             rows += [[column.name, *probs, *estimates(column)] for column in term]
-    return TextTable(["", "prior", "PIP", "mean", "sd", *_interval_labels(alpha), "P(>0)"], rows)
+    return TextTable(["", "prior", "PIP", "mean", "sd", *interval_labels(alpha), "P(>0)"], rows)
 
 
 def _effect_table(effect: pd.DataFrame, alpha: float) -> TextTable:
@@ -177,7 +177,7 @@ def _effect_table(effect: pd.DataFrame, alpha: float) -> TextTable:
         [words(label), *_estimates(mean, sd, lower, upper, cells.NUMBER_WIDTH + 3)]
         for label, mean, sd, lower, upper in _rows(effect, ["mean", "sd", "ci_lower", "ci_upper"])
     ]
-    return TextTable(["Treatment effect", "mean", "sd", *_interval_labels(alpha)], rows)
+    return TextTable(["Treatment effect", "mean", "sd", *interval_labels(alpha)], rows)
 
 
 def _selected_table(selected: pd.DataFrame, rsquared_label: str) -> TextTable:

@@ -16,7 +16,6 @@ from bayesvs.results.selected import (
     SelectedModel,
     goodness_table,
     model_table,
-    require_classical_errors,
 )
 from bayesvs.search import bits
 
@@ -102,7 +101,7 @@ class ModelAverage(Forecasting):
         check_count("size", size)
         check_choice("sigma2", sigma2, (True, False))
         if sigma2:
-            require_classical_errors(self._problem, "sigma2=True", "scale")
+            self._problem.require_classical_errors("sigma2=True", "scale")
         draws, variances = self._whole().draw(size, np.random.default_rng(seed_from(rng)))
         draws[:, self._problem.columns_without_errors] = np.nan
         frame = pd.DataFrame(draws[:, self._design.reported_columns], columns=self._names)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,12 +9,10 @@ import pandas as pd
 from bayesvs.arguments import check_alpha
 from bayesvs.data.encoder import CodedRows
 from bayesvs.design.design import LinearFunctions
+from bayesvs.search.bulk_quantiles import SMALLEST_TAIL, BulkQuantiles
 from bayesvs.search.mixture import Mixture, Moments
 from bayesvs.search.problem import Problem
 from bayesvs.search.quantiles import TMixtures
-
-if TYPE_CHECKING:
-    from bayesvs.glm.problem import GLMProblem
 
 # A variance this small beside the terms that it is the difference of has too few digits left.
 _CANCELLED = 1e-9
@@ -36,7 +33,7 @@ class Coefficients:
         self.problem, self.design, self._mixture = problem, problem.design, mixture
         self.names = pd.Index(self.design.variables.column_names)
         self.moments = moments
-        self._solvers: dict[Mixture, Any] = {}
+        self._solvers: dict[Mixture, BulkQuantiles] = {}
 
     @classmethod
     def of(cls, problem: Problem, mixture: Mixture) -> "Coefficients":
@@ -55,7 +52,7 @@ class Coefficients:
     def _confined(self) -> "Coefficients | None":
         if not self.problem.family:
             return None
-        mixture = cast("GLMProblem", self.problem).confined(self.mixture)
+        mixture = self.problem.confined(self.mixture)
         return None if mixture is self.mixture else Coefficients.of(self.problem, mixture)
 
     def at_rows(self, rows: CodedRows, variance: bool = True) -> LinearFunctions:
@@ -164,9 +161,7 @@ class Coefficients:
                     ends[end, rows[part]] = shapes.quantile(np.full(len(part), level))
         return ends
 
-    def _bulk(self, mixture: Mixture, alpha: float) -> Any:
-        from bayesvs.search.bulk_quantiles import SMALLEST_TAIL, BulkQuantiles
-
+    def _bulk(self, mixture: Mixture, alpha: float) -> BulkQuantiles | None:
         if alpha / 2 < SMALLEST_TAIL or len(mixture.weights) < 64 or not mixture.is_narrow:
             return None
         return self._solvers.setdefault(mixture, BulkQuantiles(mixture))
@@ -314,9 +309,8 @@ class Coefficients:
         )
         rare = (bounds[columns] < 0.01) & (len(columns) > _COLUMNS_AT_ONCE)
         step = min(self.mixture.points_at_once, _COLUMNS_AT_ONCE)
-        return _chunks(columns[~rare], step) + _chunks(
-            columns[rare], min(10 * step, _COLUMNS_AT_ONCE)
-        )
+        long_step = min(10 * step, _COLUMNS_AT_ONCE)
+        return _chunks(columns[~rare], step) + _chunks(columns[rare], long_step)
 
 
 def _projected(mixture: Mixture, points: LinearFunctions, noise: np.ndarray) -> TMixtures:

@@ -11,7 +11,6 @@ from bayesvs.results.coefficients import Coefficients
 from bayesvs.results.inclusion import TermProbabilities
 from bayesvs.results.loo import leave_one_out
 from bayesvs.results.prediction import Prediction, read_rows
-from bayesvs.results.selected import require_classical_errors
 
 PredictorName = Literal["bma", "hpm", "median", "best"]
 Which = Literal["mean", "linear"]
@@ -173,7 +172,7 @@ class Forecasting(TermProbabilities):
         >>> results.loo().residual[:2].round().tolist()
         [-1.0, 1.0]
         """
-        require_classical_errors(self._problem, "loo()", "model.cross_validate()")
+        self._problem.require_classical_errors("loo()", "model.cross_validate()")
         return leave_one_out(self._solution)
 
     def _whole(self) -> Coefficients:

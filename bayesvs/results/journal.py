@@ -17,7 +17,7 @@ from bayesvs.report.journal import Estimate, JournalTable
 from bayesvs.results.margins import MarginalEffects
 from bayesvs.results.results import BayesVarSelResults
 from bayesvs.results.selected import SelectedModel
-from bayesvs.results.summary_facts import describe
+from bayesvs.results.summary_facts import describe, rsquared_label
 from bayesvs.search.problem import Problem
 
 _LEVEL = re.compile(r"\[T\.(.*?)\](?=:|$)")
@@ -235,7 +235,7 @@ def _averaged(fit: BayesVarSelResults) -> _Column:
 def _selected(model: SelectedModel) -> _Column:
     problem = model._problem
     facts = {"Estimator": "Selected model", "Prior": describe(problem.prior)}
-    facts[_rsquared_label(problem.design.variables)] = f"{model.rsquared:.3f}"
+    facts[rsquared_label(problem.design.variables)] = f"{model.rsquared:.3f}"
     estimates = _estimates(model.params.index, model.params, model.bse)
     return _bayesian(problem, estimates, facts, [_SELECTED])
 
@@ -277,7 +277,7 @@ def _statsmodels(result: Any) -> _Column:
         named = family.link if type(family).__name__ == "Binomial" else family
         facts["Model"] = _in_words(type(named).__name__)
     elif hasattr(result, "rsquared"):
-        facts |= {"Model": "Linear", _rsquared_label(variables): f"{result.rsquared:.3f}"}
+        facts |= {"Model": "Linear", rsquared_label(variables): f"{result.rsquared:.3f}"}
     if variables and variables.instruments is not None:
         facts["Estimator"] = "2SLS"
     cov_type, counts = getattr(result, "cov_type", ""), []
@@ -327,9 +327,3 @@ def _error_facts(cov_type: str, n_clusters: Sequence[int], lags: int | None) -> 
     if cov_type.upper() == "HAC":
         return {"Errors": f"HAC, {lags} lags"}
     return {"Errors": _ERRORS.get(cov_type.lower(), cov_type)}
-
-
-def _rsquared_label(variables: Variables | None) -> str:
-    if variables and variables.family:
-        return "Pseudo R-squared"
-    return "Within R-squared" if variables and variables.absorbed else "R-squared"

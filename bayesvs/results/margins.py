@@ -93,7 +93,7 @@ class MarginalEffects(Pointing):
             The probability outside an interval.
         """
         from bayesvs.report.cells import estimate
-        from bayesvs.report.summary import table_summary
+        from bayesvs.report.summary import interval_labels, table_summary
 
         problem, at = self._problem, self._at
         if not isinstance(at, str):
@@ -110,7 +110,7 @@ class MarginalEffects(Pointing):
         table = pd.DataFrame(
             [[estimate(value, row[1]) for value in row] for row in frame.to_numpy().tolist()],
             frame.index,
-            ["dy/dx", "sd", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"],
+            ["dy/dx", "sd", *interval_labels(alpha)],
         )
         note = "For a level or a 0/1 variable, dy/dx is the difference from the base level or 0."
         return table_summary("Model-Averaged Marginal Effects", facts, [table], [note])

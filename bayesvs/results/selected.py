@@ -16,23 +16,6 @@ from bayesvs.search.posterior import Posterior
 from bayesvs.search.problem import Problem
 
 
-def departure(problem: Problem) -> str | None:
-    """How a problem departs from the linear model with independent errors, for a message."""
-    if problem.family:
-        return f"family={problem.family.name!r}"
-    if problem.errors.is_robust:
-        return f"cov_type={problem.errors.cov_type!r}"
-    return None if problem.first_stage_f is None else "instruments"
-
-
-def require_classical_errors(problem: Problem, what: str, instead: str) -> None:
-    if cause := departure(problem):
-        raise ValueError(
-            f"{what} assumes a linear model with independent errors of one variance, and this "
-            f"fit has {cause}. Use {instead}."
-        )
-
-
 def goodness_table(problem: Problem, models: np.ndarray) -> dict[str, Any]:
     """Each model's members and classical measures of fit."""
     members = bits.terms_of(models)
@@ -231,7 +214,7 @@ class SelectedModel(Pointing):
         from scipy import optimize
 
         check_alpha(alpha)
-        require_classical_errors(self._problem, "sigma2_conf_int()", "the results' scale")
+        self._problem.require_classical_errors("sigma2_conf_int()", "the results' scale")
         mixture, levels = self.own_posterior.mixture, (alpha / 2, 1 - alpha / 2)
         if np.isinf(mixture.dof).all():
             return pd.Series(np.quantile(mixture.scale, levels), name="sigma2")

@@ -10,7 +10,7 @@ from bayesvs.arguments import check_alpha
 from bayesvs.exceptions import quoted
 from bayesvs.formula.names import match_terms
 from bayesvs.linear.least_squares import are_singular
-from bayesvs.results.selected import SelectedModel, require_classical_errors
+from bayesvs.results.selected import SelectedModel
 from bayesvs.search import bits
 from bayesvs.search.posterior import Posterior
 from bayesvs.search.problem import Problem
@@ -53,7 +53,7 @@ class Selection:
     def zcut(self, means: np.ndarray, alpha: float) -> SelectedModel:
         """The terms whose rescaled posterior mean passes a normal, or chi-squared, cut."""
         check_alpha(alpha)
-        require_classical_errors(self.problem, "The Zcut rule", "median_model")
+        self.problem.require_classical_errors("The Zcut rule", "median_model")
         design = self.design
         squares = (
             means[: design.n_columns] ** 2

@@ -12,7 +12,7 @@ from bayesvs.priors import MarginalPrior, ModelPrior, Prior
 from bayesvs.results import jointness
 from bayesvs.results.best_predictive import best_predictive
 from bayesvs.results.coefficients import Coefficients
-from bayesvs.results.selected import SelectedModel, departure
+from bayesvs.results.selected import SelectedModel
 from bayesvs.results.selection_rules import Selection
 from bayesvs.search import bits
 from bayesvs.search.chains import Stopping
@@ -105,7 +105,7 @@ class Solution:
     @property
     def has_classical_errors(self) -> bool:
         """Whether the rows are independent and normal given the columns, with one variance."""
-        return departure(self.problem) is None
+        return self.problem.departure is None
 
     @cached_property
     def best_predictive(self) -> SelectedModel:

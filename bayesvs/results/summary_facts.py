@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.data.columns import is_zero_or_one
+from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
 from bayesvs.exceptions import quoted
 from bayesvs.linear.diagnostics import diagnose
@@ -98,7 +99,7 @@ def fit_content(fit: Solution, alpha: float) -> FitContent:
     checks, objections = _diagnostics(fit)
     effect, gaps = _effect(fit, alpha)
     return FitContent(
-        rsquared_label=_rsquared_label(fit.design),
+        rsquared_label=rsquared_label(fit.design.variables),
         facts=_facts(fit) | checks,
         long_facts={
             **_assumptions(fit),
@@ -124,6 +125,13 @@ def describe_model_prior(fit: Solution) -> str:
     if fit.treatment_probs is not None:
         return "raised for controls that predict the treatment"
     return describe(fit.model_prior or "the prior's own")
+
+
+def rsquared_label(variables: Variables | None) -> str:
+    """None stands for a fit that is not ours."""
+    if variables and variables.family:
+        return "Pseudo R-squared"
+    return "Within R-squared" if variables and variables.absorbed else "R-squared"
 
 
 def _facts(fit: Solution) -> dict[str, str]:
@@ -175,12 +183,6 @@ def _assumptions(fit: Solution) -> dict[str, str]:
     if variables.instruments is not None:
         facts["Instruments"] = f"{', '.join(variables.instrument_names)} for {variables.treatment}"
     return facts | {"Errors": errors.describe(fit.design.n_rows)}
-
-
-def _rsquared_label(design: Design) -> str:
-    if design.variables.family is not None:
-        return "Pseudo R-squared"
-    return "Within R-squared" if design.variables.absorbed else "R-squared"
 
 
 def _diagnostics(fit: Solution) -> tuple[dict[str, str], list[str]]:

@@ -98,6 +98,22 @@ class Problem(ABC):
         """How many equal clusters would tell as much about the treatment, if there are both."""
         return None
 
+    @property
+    def departure(self) -> str | None:
+        """How it departs from the linear model with independent errors, for a message."""
+        if self.family:
+            return f"family={self.family.name!r}"
+        if self.errors.is_robust:
+            return f"cov_type={self.errors.cov_type!r}"
+        return None if self.design.variables.instruments is None else "instruments"
+
+    def require_classical_errors(self, what: str, instead: str) -> None:
+        if self.departure:
+            raise ValueError(
+                f"{what} assumes a linear model with independent errors of one variance, and this "
+                f"fit has {self.departure}. Use {instead}."
+            )
+
     def reweighted(self, model_weights: ModelWeights) -> Self:
         """The same problem under another prior on the models."""
         return replace(self, model_weights=model_weights)
@@ -147,6 +163,10 @@ class Problem(ABC):
     def model_means(self, models: np.ndarray) -> np.ndarray:
         """Each model's posterior mean, as a row in the coordinates of a mixture."""
         return np.array([self.conditional(model, 0).moments.mean for model in models])
+
+    def confined(self, mixture: Mixture) -> Mixture:
+        """The mixture made fit to be passed through a link; itself, if it is already."""
+        return mixture
 
     def facts(self) -> dict[str, str]:
         """What this kind of problem adds to the summary's header, by label."""
