@@ -10,18 +10,18 @@ from bayesvs.data.assemble import checked_clusters
 from bayesvs.data.groups import MANY_LEVELS, Grouping
 from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
-from bayesvs.design.errors import COV_TYPES, Errors, respelled, treated_as_absorbed
+from bayesvs.design.errors import COV_TYPES, Errors, respelled
 from bayesvs.exceptions import DataError, DataWarning, quoted, warn
-from bayesvs.linear.robust.full_estimate import Estimators
+from bayesvs.linear.robust.full_model import FullModel
 from bayesvs.priors import MarginalPrior, Prior
 
 _KEYWORDS = {"cluster": {"groups"}, "HAC": {"maxlags"}}
 _FEWEST_CLUSTERS = 5
 
 
-def chosen_errors(estimators: Estimators, prior: Prior, cov_type: Any, cov_kwds: Any) -> Errors:
+def chosen_errors(full: FullModel, prior: Prior, cov_type: Any, cov_kwds: Any) -> Errors:
     """What was asked for; or else clustered errors with fixed effects, and independent without."""
-    design = estimators.design
+    design = full.design
     variables, (cov_type, keywords) = design.variables, _checked(cov_type, cov_kwds)
     is_explicit = cov_type is not None or bool(variables.clusters)
     factors = variables.fixed_effects
@@ -53,7 +53,7 @@ def chosen_errors(estimators: Estimators, prior: Prior, cov_type: Any, cov_kwds:
             "cov_type='cluster' needs cov_kwds={'groups': a column of the data}, or a model that "
             "was made with cluster=."
         )
-    return Errors("cluster", variables.clusters or (_default_clusters(estimators),))
+    return Errors("cluster", variables.clusters or (_default_clusters(full),))
 
 
 def fold_errors(errors: Errors, fold: Design, rows: np.ndarray, prior: Prior) -> Errors:
@@ -125,14 +125,12 @@ def _given_clusters(variables: Variables, groups: Any) -> tuple[Grouping, ...]:
     return tuple(map(checked_clusters, clusters))
 
 
-def _default_clusters(estimators: Estimators) -> Grouping:
+def _default_clusters(full: FullModel) -> Grouping:
     """The fixed effect with the most levels, unless another shows twice as much dependence."""
-    variables = estimators.design.variables
-    factors = variables.fixed_effects
-    factors = tuple(factor for factor in factors if factor.n_levels >= _FEWEST_CLUSTERS)
+    effects = full.design.variables.fixed_effects
+    factors = tuple(factor for factor in effects if factor.n_levels >= _FEWEST_CLUSTERS)
     if len(factors) == 1:
         return factors[0]
-    estimator = estimators[treated_as_absorbed(variables, Errors("cluster", factors))]
-    traces = np.array([np.trace(estimator.meat(Errors("cluster", (f,))).matrix) for f in factors])
+    traces = np.array([np.trace(meat) for meat in full.meats_by(factors)])
     usual = max(range(len(factors)), key=lambda place: (factors[place].n_levels, traces[place]))
     return factors[traces.argmax() if traces.max() > 2 * traces[usual] else usual]

@@ -9,7 +9,7 @@ from bayesvs.arguments import check_choice, check_count, check_number, seed_from
 from bayesvs.design.design import Design
 from bayesvs.design.errors import Errors
 from bayesvs.linear.gibbs.problem import SAMPLERS
-from bayesvs.linear.robust.full_estimate import Estimators
+from bayesvs.linear.robust.full_model import FullModel
 from bayesvs.priors import MarginalPrior, ModelPrior, Prior, Robust, Uniform
 from bayesvs.problems import make_problem
 from bayesvs.results.pointers import refuse_habits
@@ -80,7 +80,7 @@ def checked_priors(prior: Any, model_prior: Any) -> tuple[Prior, ModelPrior | No
 
 
 def fit_design(
-    estimators: Estimators,
+    full: FullModel,
     prior: Prior,
     model_prior: ModelPrior | None,
     errors: Errors,
@@ -91,10 +91,11 @@ def fit_design(
 
     For a fold of a cross-validation, `whole` is the model's own design.
     """
-    design, (*_, method, max_size, stopping, workers) = estimators.design, settings
+    design = full.design
+    method, stopping, workers = settings.method, settings.stopping, settings.workers
     # Even odds at first: the real weights depend on what the problem counts as its rows.
     even = Uniform().log_weights(design)
-    problem = make_problem(estimators, prior, even, errors, max_size)
+    problem = make_problem(full, prior, even, errors, settings.max_size)
     weighed, treatment_probs = problem.regression, None
     weights = (model_prior or prior.default_model_prior()).log_weights(weighed)
     if model_prior is None and design.variables.treatment is not None:
@@ -102,7 +103,7 @@ def fit_design(
         own = prior if prior.is_unit_free else Robust()
 
         def inclusion(stage: Design) -> np.ndarray:
-            return fit_design(Estimators(stage), own, None, errors, settings).posterior.inclusion
+            return fit_design(FullModel(stage), own, None, errors, settings).posterior.inclusion
 
         treatment_probs = control_probs(design, (whole or design).variables, inclusion)
         model_prior = raised_prior(weighed, treatment_probs)

@@ -22,7 +22,7 @@ from bayesvs.error_choice import chosen_errors, fold_errors
 from bayesvs.exceptions import DataWarning, warn
 from bayesvs.families import as_family
 from bayesvs.fitting import Settings, checked_priors, fit_design
-from bayesvs.linear.robust.full_estimate import Estimators
+from bayesvs.linear.robust.full_model import FullModel
 from bayesvs.priors import ModelPrior, Prior
 from bayesvs.results import saving
 from bayesvs.results.comparison import STANDARD_PRIORS, PriorComparison, PriorPath
@@ -299,17 +299,17 @@ class BayesVarSel(Pointing):
         settings = Settings.checked(
             cov_type, cov_kwds, method, max_size, mcse, max_sweeps, rng, n_jobs, executor, progress
         )
-        return self._fit(Estimators(self.design), *checked_priors(prior, model_prior), settings)
+        return self._fit(FullModel(self.design), *checked_priors(prior, model_prior), settings)
 
     def _fit(
         self,
-        estimators: Estimators,
+        full: FullModel,
         prior: Prior,
         model_prior: ModelPrior | None,
         settings: Settings,
     ) -> BayesVarSelResults:
-        errors = chosen_errors(estimators, prior, settings.cov_type, settings.cov_kwds)
-        solution = fit_design(estimators, prior, model_prior, errors, settings)
+        errors = chosen_errors(full, prior, settings.cov_type, settings.cov_kwds)
+        solution = fit_design(full, prior, model_prior, errors, settings)
         for message in weak_evidence(solution.problem):
             warn(message, DataWarning)
         return BayesVarSelResults(self, solution)
@@ -323,9 +323,9 @@ class BayesVarSel(Pointing):
     ) -> Iterator[BayesVarSelResults]:
         """Fits that share one seed, made as they are asked for once every prior is checked."""
         pairs = [_as_pair(entry, prior, model_prior) for entry in entries]
-        estimators, settings = Estimators(self.design), Settings.checked(**fit_options)
+        full, settings = FullModel(self.design), Settings.checked(**fit_options)
         for pair in pairs:
-            yield self._fit(estimators, *pair, settings)
+            yield self._fit(full, *pair, settings)
 
     def compare_priors(
         self, priors: Mapping[Any, Priors] | Iterable[Priors] | None = None, **fit_options: Any
@@ -431,12 +431,12 @@ class BayesVarSel(Pointing):
         quiet = settings._replace(workers=replace(settings.workers, progress=False))
 
         errors = chosen_errors(
-            Estimators(self.design), priors[0], settings.cov_type, settings.cov_kwds
+            FullModel(self.design), priors[0], settings.cov_type, settings.cov_kwds
         )
 
         def fit_to(design: Design, rows: np.ndarray) -> Solution:
             own = fold_errors(errors, design, rows, priors[0])
-            return fit_design(Estimators(design), *priors, own, quiet, self.design)
+            return fit_design(FullModel(design), *priors, own, quiet, self.design)
 
         variables = self.design.variables
         whole = errors.clusters if groups is None else variables.groupings(groups, "groups")

@@ -3,7 +3,7 @@
 In that basis the bread is the identity, so nothing depends on units, order or base levels.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -39,6 +39,11 @@ class Meat(NamedTuple):
     matrix: np.ndarray
     dof: float
     effective_clusters: np.ndarray | None = None
+
+    def clusters_by_term(self, terms: Iterable[str]) -> dict[str, float]:
+        if self.effective_clusters is None:
+            return {}
+        return dict(zip(terms, self.effective_clusters.tolist(), strict=True))
 
 
 def term_directions(
@@ -93,10 +98,8 @@ def corrected(raw: Meat, directions: Sequence[np.ndarray], floor: float) -> np.n
     floored = (vectors * np.maximum(values, floor)) @ vectors.T
     if raw.effective_clusters is None:
         return floored
-    cov, quantiles = (
-        floored.copy(),
-        special.stdtrit(np.maximum(raw.effective_clusters - 1, 1), 0.975),
-    )
+    cov = floored.copy()
+    quantiles = special.stdtrit(np.maximum(raw.effective_clusters - 1, 1), 0.975)
     widenings = np.maximum(quantiles / special.stdtrit(raw.dof, 0.975), 1) ** 2 - 1
     for basis, widening in zip(directions, widenings, strict=True):
         cov += widening * basis @ (basis.T @ floored @ basis) @ basis.T

@@ -59,12 +59,11 @@ def estimate_sandwich(fitter: Fitter, errors: Errors) -> Sandwich:
     )
     classical = loadings[k0:, k0:]
     robust = linalg.solve_triangular(root[k0:, k0:], classical)
-    counts = () if raw.effective_clusters is None else raw.effective_clusters.tolist()
     return Sandwich(
         loadings,
         root,
         raw.dof,
-        dict(zip(directions, counts, strict=False)),
+        raw.clusters_by_term(directions),
         *(as_regression(design.regression, triangular(f), 0.0, 1) for f in (classical, robust)),
     )
 

@@ -12,9 +12,9 @@ from bayesvs.data.columns import is_zero_or_one
 from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
 from bayesvs.exceptions import quoted
-from bayesvs.linear.diagnostics import diagnose
 from bayesvs.linear.least_squares import residual_sums
-from bayesvs.linear.robust.full_estimate import Estimators
+from bayesvs.linear.robust.diagnostics import diagnose
+from bayesvs.linear.robust.full_model import FullModel
 from bayesvs.problems import make_problem
 from bayesvs.report.content import FitContent
 from bayesvs.results.coefficients import Coefficients
@@ -238,7 +238,7 @@ def _full_models(fit: Solution) -> dict[str, Coefficients | None]:
     if design.variables.instruments is None:
         return {"ML" if problem.family else "OLS": fit.full_model}
     exogenous = replace(design, variables=replace(design.variables, instruments=None))
-    ols = make_problem(Estimators(exogenous), problem.prior, problem.model_weights, problem.errors)
+    ols = make_problem(FullModel(exogenous), problem.prior, problem.model_weights, problem.errors)
     mixture = ols.full_model()
     return {
         "2SLS": fit.full_model,

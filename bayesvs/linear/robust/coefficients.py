@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesvs.design.design import Design
 from bayesvs.linear.evidence import LinearEvidence, spread_over_shrinkage
-from bayesvs.linear.robust.full_estimate import FullEstimate
+from bayesvs.linear.robust.full_model import RobustEstimate
 from bayesvs.search import bits
 from bayesvs.search.mixture import Components, Mixture, Moments
 from bayesvs.search.posterior import Sample
@@ -38,7 +38,7 @@ class _Estimates(NamedTuple):
 class RobustCoefficients:
     """Makes mixtures over the candidate columns and the joined flat coordinates."""
 
-    def __init__(self, design: Design, estimate: FullEstimate, evidence: LinearEvidence) -> None:
+    def __init__(self, design: Design, estimate: RobustEstimate, evidence: LinearEvidence) -> None:
         self.design, self.estimate, self.evidence = design, estimate, evidence
         self.n_columns = design.n_columns + estimate.fit.n_joined
 

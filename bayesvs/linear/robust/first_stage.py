@@ -7,7 +7,7 @@ from bayesvs.design.errors import Errors
 from bayesvs.design.first_step import INSTRUMENTS, on_controls, treatment_columns
 from bayesvs.design.standardize import standardize
 from bayesvs.design.triangular import triangular
-from bayesvs.linear.robust.full_estimate import Estimators
+from bayesvs.linear.robust.full_model import FullModel
 
 
 def instrument_strength(design: Design, errors: Errors) -> float:
@@ -19,7 +19,7 @@ def instrument_strength(design: Design, errors: Errors) -> float:
     effects, covariances = [], []
     for name, values in treatment_columns(design).items():
         stage = standardize(on_controls(design, name, values, with_instruments=True))
-        estimate = Estimators(stage).estimate(errors)
+        estimate = FullModel(stage).estimate(errors)
         fit, basis = estimate.fit, estimate.directions[INSTRUMENTS]
         flat_fit = stage.flat.loadings[:, -1] @ fit.joined_flat
         effects.append(np.append(flat_fit, fit.coordinates[fit.n_joined :]) @ basis)

@@ -13,7 +13,7 @@ from bayesvs.linear.least_squares import are_singular
 from bayesvs.linear.problem import LinearProblem
 from bayesvs.linear.robust.coefficients import RobustCoefficients
 from bayesvs.linear.robust.first_stage import instrument_strength
-from bayesvs.linear.robust.full_estimate import FullEstimate
+from bayesvs.linear.robust.full_model import RobustEstimate
 from bayesvs.search import bits
 from bayesvs.search.chains import Stopping
 from bayesvs.search.mixture import Mixture, affordable_components
@@ -29,7 +29,7 @@ _SUMMING_WORK = 4e10
 class RobustProblem(LinearProblem):
     """The data are the full model's estimate b, with covariance V on v degrees of freedom."""
 
-    estimate: FullEstimate
+    estimate: RobustEstimate
 
     @cached_property
     def regression(self) -> Regression:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesvs.design.standardize import standardize
 from bayesvs.exceptions import DataError, quoted
-from bayesvs.linear.robust.full_estimate import Estimators
+from bayesvs.linear.robust.full_model import FullModel
 from bayesvs.priors import ModelPrior, Prior
 from bayesvs.problems import make_problem
 from bayesvs.results.saving import schema
@@ -64,10 +64,10 @@ def _solution(content: dict[str, Any]) -> Solution:
     posterior = schema.POSTERIOR.restore(content["posterior"])
     weights = schema.MODEL_WEIGHTS.restore(content["model_weights"])
     errors, saved = schema.ERRORS.restore(content["errors"]), content["top_log_weights"]
-    estimators = Estimators(design)
+    full = FullModel(design)
     for fitted in _priors(content["fitted_prior"], Prior):
         problem = make_problem(
-            estimators, fitted, weights, errors, content["max_size"], content["tuning_seed"]
+            full, fitted, weights, errors, content["max_size"], content["tuning_seed"]
         )
         gaps = np.abs(_top_log_weights(problem, posterior) - saved[:_WITNESSES])
         if np.all((gaps < 1e-4 + 1e-7 * np.abs(saved[:_WITNESSES])) | np.isnan(saved[0])):

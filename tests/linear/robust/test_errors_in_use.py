@@ -13,7 +13,7 @@ from statsmodels.stats.stattools import durbin_watson
 import bayesvs
 from bayesvs import BayesVarSel, DataError, DataWarning, priors
 from bayesvs.design.errors import Errors
-from bayesvs.linear.robust.full_estimate import Estimators
+from bayesvs.linear.robust.full_model import FullModel
 from bayesvs.linear.robust.problem import RobustProblem
 from bayesvs.search.chains import Stopping
 from bayesvs.search.workers import Workers
@@ -90,7 +90,7 @@ def test_a_few_levels_leave_the_errors_independent():
 )
 def test_the_classical_covariance_gives_the_usual_posterior(prior):
     model = formula("y ~ a * b + c + g", DATA[:60], always="t", weights="w")
-    usual, estimate = model.fit(prior), Estimators(model.design).estimate(Errors())
+    usual, estimate = model.fit(prior), FullModel(model.design).estimate(Errors())
     problem = RobustProblem(model.design, prior, usual._problem.model_weights, estimate=estimate)
     posterior = problem.solve("auto", Stopping(), Workers())
     assert_allclose(posterior.inclusion, usual.inclusion_probs, atol=1e-8)
@@ -108,7 +108,7 @@ def test_hc2_is_that_of_statsmodels_where_the_floor_does_not_bind():
     data = DATA.assign(y=DATA.y * DATA.a)
     design = formula("y ~ 0 + a", data).design
     expected = smf.ols("y ~ 0 + a", data).fit(cov_type="HC2").bse["a"] ** 2 * (data.a @ data.a)
-    assert Estimators(design).estimate(Errors("HC2")).cov[0, 0] == pytest.approx(expected)
+    assert FullModel(design).estimate(Errors("HC2")).cov[0, 0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("size", [2, 30])
@@ -117,8 +117,8 @@ def test_the_jackknife_is_that_of_refitting_without_each_cluster(size):
     x = rng.normal(size=(6000, 3))
     y, groups = x[:, 0] * rng.normal(size=6000), rng.permutation(6000) // size
     model = BayesVarSel(y, x, cluster=groups, intercept=False)
-    estimator = Estimators(model.design)[()]
-    meat = estimator.meat(Errors("cluster", model.design.variables.clusters)).matrix
+    full = FullModel(model.design)
+    [meat] = full.meats_by(model.design.variables.clusters)
     gram, along = x.T @ x, x.T @ y
     moves = [
         np.linalg.solve(gram - own.T @ own, along - own.T @ y[groups == g])

@@ -1,10 +1,11 @@
-"""The full model's estimate, by least squares or 2SLS, with its robust covariance."""
+"""The robust covariance of the full model's fit, which is by least squares or 2SLS."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 
+from bayesvs.data.groups import Grouping
 from bayesvs.design.absorbing import rank_of
 from bayesvs.design.design import Design
 from bayesvs.design.errors import Errors, treated_as_absorbed
@@ -14,7 +15,7 @@ from bayesvs.linear.robust.full_fit import FullFit, least_squares, two_stage
 
 
 @dataclass(frozen=True, eq=False)
-class FullEstimate:
+class RobustEstimate:
     """All that the rows tell the engines under robust errors.
 
     Attributes
@@ -38,8 +39,33 @@ class FullEstimate:
     effective_clusters: dict[str, float]
 
 
-class Estimator:
-    """Estimates for one design, with the `always` factors in `fixed` treated as absorbed."""
+class FullModel:
+    """A design's model with every candidate, which fits under several priors can share.
+
+    The passes over the rows that robust errors need are made on first use, and kept.
+    """
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self._by_effects: dict[tuple[str, ...], _GivenEffects] = {}
+
+    def estimate(self, errors: Errors) -> RobustEstimate:
+        return self._under(errors).estimate(errors)
+
+    def meats_by(self, factors: tuple[Grouping, ...]) -> list[np.ndarray]:
+        """The raw covariance when clustered by each factor in turn, all in one basis."""
+        given = self._under(Errors("cluster", factors))
+        return [given.meat(Errors("cluster", (factor,))).matrix for factor in factors]
+
+    def _under(self, errors: Errors) -> "_GivenEffects":
+        fixed = treated_as_absorbed(self.design.variables, errors)
+        if fixed not in self._by_effects:
+            self._by_effects[fixed] = _GivenEffects(self.design, fixed)
+        return self._by_effects[fixed]
+
+
+class _GivenEffects:
+    """The full fit and its scores, with the `always` factors in `fixed` treated as absorbed."""
 
     def __init__(self, design: Design, fixed: tuple[str, ...]) -> None:
         variables = design.variables
@@ -67,7 +93,7 @@ class Estimator:
             )
         return self._meats[key]
 
-    def estimate(self, errors: Errors) -> FullEstimate:
+    def estimate(self, errors: Errors) -> RobustEstimate:
         width, variance = len(self.fit.factor), self.fit.rss / self.residual_dof
         raw = Meat(variance * np.eye(width), self.residual_dof)
         if errors.is_robust:
@@ -76,9 +102,8 @@ class Estimator:
             rows = self.n_rows - width
             raw = self.meat(errors)
             raw = raw._replace(matrix=raw.matrix * rows / (self.residual_dof + rank_of(nested)))
-        counts = () if raw.effective_clusters is None else raw.effective_clusters.tolist()
         n_flat = self.fit.n_joined + bool(self.factors)
-        return FullEstimate(
+        return RobustEstimate(
             fit=self.fit,
             cov=corrected(raw, [*self.directions.values()], variance),
             dof=raw.dof,
@@ -86,7 +111,7 @@ class Estimator:
             nobs=int(self.design.dof) + n_flat,
             n_flat=n_flat,
             directions=self.directions,
-            effective_clusters=dict(zip(self.directions, counts, strict=False)),
+            effective_clusters=raw.clusters_by_term(self.directions),
         )
 
     def _on_kept(self, errors: Errors) -> Errors:
@@ -94,19 +119,6 @@ class Estimator:
 
     def _read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.fit.read(self.design, rows if self.kept is None else self.kept[rows])
-
-
-class Estimators(dict[tuple[str, ...], Estimator]):
-    """A design's estimators by their fixed effects, made on first use and shared between fits."""
-
-    def __init__(self, design: Design) -> None:
-        self.design = design
-
-    def __missing__(self, fixed: tuple[str, ...]) -> Estimator:
-        return self.setdefault(fixed, Estimator(self.design, fixed))
-
-    def estimate(self, errors: Errors) -> FullEstimate:
-        return self[treated_as_absorbed(self.design.variables, errors)].estimate(errors)
 
 
 def _beside_fixed_effects(design: Design, fixed: tuple[str, ...]) -> np.ndarray:
