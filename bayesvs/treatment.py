@@ -15,7 +15,6 @@ from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
 from bayesvs.design.first_step import on_controls, treatment_columns, treatment_on_controls
 from bayesvs.design.regression import Regression
-from bayesvs.design.standardize import standardize
 from bayesvs.exceptions import DataError
 from bayesvs.priors import Bernoulli
 from bayesvs.priors.models import identifiable_share
@@ -67,7 +66,7 @@ def _regressions(design: Design, left_out: set[str]) -> Iterator[tuple[str, Call
         yield name, partial(treatment_on_controls, design, name, left_out)
     if variables.instruments is not None:
         for name, values in zip(variables.instrument_names, variables.instruments.T, strict=True):
-            yield name, partial(standardize, on_controls(design, name, values, False, left_out))
+            yield name, partial(on_controls, design, name, values, left_out, with_instruments=False)
 
 
 def _terms_with_treatment(variables: Variables) -> set[str]:

@@ -63,7 +63,7 @@ def with_structure(
     """Give the columns patsy's names, the terms their parents, and fixed effects their groups."""
     names = list(variables.column_names)
     for term in variables.all_terms:
-        names[term.columns.start : term.columns.stop] = columns.get(term.name, [term.name])
+        names[term.span] = columns.get(term.name, [term.name])
     factors = {term.name(): term.factors for term in design_info.terms}
     products = [tuple(map(_parsed, factors[term.name])) for term in variables.terms]
     terms = tuple(
@@ -74,7 +74,7 @@ def with_structure(
     for term in variables.flat_terms:
         kinds = {design_info.factor_infos[factor].type for factor in factors.get(term.name, ())}
         if kinds == {"categorical"} and term.name != variables.treatment:
-            dummies = pd.DataFrame(variables.exog[:, term.columns.start : term.columns.stop])
+            dummies = pd.DataFrame(variables.exog[:, term.span])
             codes = pd.factorize(pd.util.hash_pandas_object(dummies, index=False))[0]
             effects.append(Grouping.crossing(term.name, [codes]))
     return replace(variables, column_names=tuple(names), terms=terms, always_factors=tuple(effects))

@@ -36,6 +36,11 @@ class Term:
     columns: range
     parents: tuple[str, ...] = ()
 
+    @property
+    def span(self) -> slice:
+        """`columns`, for taking a view."""
+        return slice(self.columns.start, self.columns.stop)
+
 
 @dataclass(frozen=True, eq=False)
 class Variables:

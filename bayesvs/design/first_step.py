@@ -22,11 +22,11 @@ def treatment_columns(design: Design) -> dict[str, np.ndarray]:
 
 
 def treatment_on_controls(design: Design, name: str, left_out: Collection[str]) -> Design:
-    """The design of a column of the treatment on any instruments and the terms not `left_out`."""
+    """`on_controls` for a column of the treatment, which mostly needs no pass over the rows."""
     variables, (within, factor, noise) = design.variables, design.reduction
     column = variables.column_names.index(name)
     if design.orthogonalize or variables.instruments is not None or variables.trials is not None:
-        return standardize(on_controls(design, name, variables.exog[:, column], True, left_out))
+        return on_controls(design, name, variables.exog[:, column], left_out)
     # With the same columns and weights, the factor and the effects are known already. The columns
     # that no term owns stay in `exog`, to spare a copy.
     stage = replace(
@@ -42,17 +42,14 @@ def on_controls(
     design: Design,
     response: str,
     values: np.ndarray,
-    with_instruments: bool,
     left_out: Collection[str] = (),
-) -> Variables:
-    """The linear regression of these values on all but the treatment and the terms `left_out`."""
+    *,
+    with_instruments: bool = True,
+) -> Design:
+    """The linear design of these values on all but the treatment and the terms `left_out`."""
     variables = design.variables
     blocks = [
-        (
-            term,
-            variables.exog[:, term.columns.start : term.columns.stop],
-            variables.column_names[term.columns.start : term.columns.stop],
-        )
+        (term, variables.exog[:, term.span], variables.column_names[term.span])
         for term in (*variables.flat_terms[:-1], *variables.terms)
         if term.name not in left_out
     ]
@@ -73,13 +70,14 @@ def on_controls(
     terms = tuple(
         replace(term, columns=range(*ends[t : t + 2])) for t, (term, _, _) in enumerate(blocks)
     )
-    return replace(
+    stage = replace(
         _as_linear(variables, response, values),
         exog=np.vstack([np.empty((0, len(values))), *(matrix.T for _, matrix, _ in blocks)]).T,
         column_names=tuple(name for _, _, names in blocks for name in names),
         flat_terms=terms[:n_flat],
         terms=terms[n_flat:],
     )
+    return standardize(stage)
 
 
 def _as_linear(variables: Variables, response: str, values: np.ndarray) -> Variables:

@@ -143,9 +143,7 @@ def test_a_first_step_from_the_factor_is_the_one_from_the_rows(panel, effects):
     design = BayesVarSel.from_formula(formula, panel, treatment="t", **roles).design
     own = treatment_on_controls(design, "t", {"b", "d"})
     assert own.variables.exog is design.variables.exog
-    assert_same_designs(
-        own, standardize(on_controls(design, "t", panel.t.to_numpy(), True, {"b", "d"}))
-    )
+    assert_same_designs(own, on_controls(design, "t", panel.t.to_numpy(), {"b", "d"}))
 
 
 def test_folds_from_shared_factors_are_those_from_their_rows(panel):

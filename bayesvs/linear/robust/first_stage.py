@@ -5,7 +5,6 @@ import numpy as np
 from bayesvs.design.design import Design
 from bayesvs.design.errors import Errors
 from bayesvs.design.first_step import INSTRUMENTS, on_controls, treatment_columns
-from bayesvs.design.standardize import standardize
 from bayesvs.design.triangular import triangular
 from bayesvs.linear.robust.full_model import FullModel
 
@@ -18,7 +17,7 @@ def instrument_strength(design: Design, errors: Errors) -> float:
     """
     effects, covariances = [], []
     for name, values in treatment_columns(design).items():
-        stage = standardize(on_controls(design, name, values, with_instruments=True))
+        stage = on_controls(design, name, values)
         estimate = FullModel(stage).estimate(errors)
         fit, basis = estimate.fit, estimate.directions[INSTRUMENTS]
         flat_fit = stage.flat.loadings[:, -1] @ fit.joined_flat
