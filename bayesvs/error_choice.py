@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesvs.arguments import check_choice, check_count
-from bayesvs.data.assemble import checked_clusters
-from bayesvs.data.groups import MANY_LEVELS, Grouping
+from bayesvs.data.groups import MANY_LEVELS, Grouping, checked_clusters
 from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
 from bayesvs.design.errors import COV_TYPES, Errors, respelled

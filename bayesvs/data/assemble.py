@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from bayesvs.data.array_layout import ArrayLayout
 from bayesvs.data.columns import Factor, check_finite
 from bayesvs.data.encoder import TableEncoder
-from bayesvs.data.groups import MANY_LEVELS, Cells, Grouping
-from bayesvs.data.new_data import ArrayLayout
+from bayesvs.data.groups import MANY_LEVELS, Cells, Grouping, checked_clusters
 from bayesvs.data.predictors import Predictors
 from bayesvs.data.recipes import Recipe
 from bayesvs.data.response import check_exposure, read_response
@@ -116,15 +116,6 @@ def assemble(
         n_singletons=rows.n_singletons,
         source_values=source_values,
     )
-
-
-def checked_clusters(clusters: Grouping) -> Grouping:
-    if clusters.n_levels < 2:
-        raise DataError(
-            f"{clusters.name!r} puts all the rows in use in one cluster, and clustered errors "
-            "need at least two. Cluster by something finer, or leave cluster out."
-        )
-    return clusters
 
 
 def _parents(specification: Specification, rows: Rows) -> list[list[int]]:

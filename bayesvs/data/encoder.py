@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesvs.data.array_layout import ArrayLayout
 from bayesvs.data.coding import Block, Part, block_width, fill_columns
 from bayesvs.data.columns import Level, check_finite
-from bayesvs.data.evaluation.learned import Learned
+from bayesvs.data.fingerprints import OutsideColumns, fingerprints
 from bayesvs.data.groups import Cells
-from bayesvs.data.new_data import ArrayLayout, new_table
-from bayesvs.data.reading import OutsideColumns, Reading, fingerprints, given_numbers
+from bayesvs.data.new_rows import NewRows, given_numbers, new_table
 from bayesvs.data.recipes import Recipe
 from bayesvs.data.response import check_exposure, check_weights, split_trials
 from bayesvs.data.storable import from_saved, to_saved
@@ -134,20 +134,20 @@ class TableEncoder:
                 f"The new data lack the fixed effects {quoted(absent)}. Give a frame that has "
                 "such columns, or pass each row's labels as absorb=."
             )
-        reading = Reading(table, self._is_left_out)
+        new_rows = NewRows(table, self._is_left_out)
         if columns is None:
-            exog = self.encode(reading, self.recipes, None, self.interactions)
+            exog = self.encode(new_rows, self.recipes, None, self.interactions)
         else:
             chosen = np.fromiter(columns, np.intp)
             exog = np.zeros((len(table), len(self.block_of_column)), order="F")
-            exog[:, chosen] = self.encode(reading, self.recipes, chosen, self.interactions)
-        groups = {v: reading.variable(recipe) for v, recipe in enumerate(self.groups)}
-        levels = [reading.cells(cells, self.groups, groups) for cells in self.effects]
+            exog[:, chosen] = self.encode(new_rows, self.recipes, chosen, self.interactions)
+        groups = {v: new_rows.variable(recipe) for v, recipe in enumerate(self.groups)}
+        levels = [new_rows.cells(cells, self.groups, groups) for cells in self.effects]
         parts = []
         if with_offset:
-            parts += _offsets(reading, self.offsets, offset, "offset")
-            parts += _offsets(reading, self.exposures, exposure, "exposure")
-        exog[np.flatnonzero(reading.unusable())] = np.nan
+            parts += _offsets(new_rows, self.offsets, offset, "offset")
+            parts += _offsets(new_rows, self.exposures, exposure, "exposure")
+        exog[np.flatnonzero(new_rows.unusable())] = np.nan
         return CodedRows(
             exog,
             table.index,
@@ -158,7 +158,7 @@ class TableEncoder:
 
     def encode(
         self,
-        reading: Reading,
+        new_rows: NewRows,
         recipes: Sequence[Recipe],
         columns: np.ndarray | None,
         interactions: Sequence[Cells],
@@ -168,16 +168,15 @@ class TableEncoder:
         chosen = range(len(self.blocks)) if columns is None else np.unique(owners[columns])
         blocks = [self.blocks[block] for block in chosen]
         in_blocks = [{part.variable for part in block} for block in blocks]
-        values = {v: reading.variable(recipes[v]) for v in sorted(set().union(*in_blocks))}
+        values = {v: new_rows.variable(recipes[v]) for v in sorted(set().union(*in_blocks))}
         for cells in interactions:
             if columns is None or any(used >= set(cells.variables) for used in in_blocks):
-                reading.cells(cells, recipes, values)
-        exog = fill_columns(blocks, values, len(reading.table))
-        if columns is None or np.array_equal(
-            filled := np.isin(owners, chosen).nonzero()[0], columns
-        ):
+                new_rows.cells(cells, recipes, values)
+        exog = fill_columns(blocks, values, len(new_rows.table))
+        if columns is None:
             return exog
-        return exog[:, np.searchsorted(filled, columns)]
+        filled = np.flatnonzero(np.isin(owners, chosen))
+        return exog if np.array_equal(filled, columns) else exog[:, filled.searchsorted(columns)]
 
     def endog(self, new: Any) -> np.ndarray:
         """The response of each row, or its share of successes; NaN where it is missing."""
@@ -267,7 +266,7 @@ def restored_encoder(saved: dict[str, Any]) -> TableEncoder:
         saved |= {"response": [saved["response"]], "has_labelled_rows": True, "outside": None}
 
     def recipes(key: str) -> list[Any]:
-        return [stored and _restored_recipe(stored) for stored in saved[key]]
+        return [stored and Recipe.from_saved(stored) for stored in saved[key]]
 
     return TableEncoder(
         response=recipes("response"),
@@ -290,36 +289,14 @@ def restored_encoder(saved: dict[str, Any]) -> TableEncoder:
 
 
 def _stored_recipes(recipes: Sequence[Recipe | None]) -> list[dict[str, Any] | None]:
-    return [recipe and _stored_recipe(recipe) for recipe in recipes]
-
-
-def _stored_recipe(recipe: Recipe) -> dict[str, Any]:
-    learned = recipe.learned
-    return {
-        "source": recipe.text,
-        "columns": recipe.columns,
-        "memory": learned and learned.to_saved(),
-        "levels": to_saved(recipe.levels),
-        "width": recipe.width,
-    }
-
-
-def _restored_recipe(stored: dict[str, Any]) -> Recipe:
-    saved = stored["memory"]
-    return Recipe(
-        text=stored["source"],
-        columns=stored["columns"],
-        learned=saved and Learned.from_saved(saved),
-        levels=from_saved(stored["levels"]),
-        width=stored["width"],
-    )
+    return [recipe and recipe.to_saved() for recipe in recipes]
 
 
 def _offsets(
-    reading: Reading, recipes: Sequence[Recipe | None], given: Any, argument: str
+    new_rows: NewRows, recipes: Sequence[Recipe | None], given: Any, argument: str
 ) -> list[np.ndarray]:
     """What the offsets, or the exposure, add to each row's linear predictor."""
-    index = reading.table.index
+    index = new_rows.table.index
     if given is not None and not recipes:
         raise DataError(f"The model was fitted without an {argument}, so it takes none here.")
     has_array = any(recipe is None for recipe in recipes)
@@ -330,11 +307,13 @@ def _offsets(
         )
     # What is given stands for the fit's array, or else for all that the fit read.
     to_read = filter(None, recipes) if given is None or has_array else ()
-    parts = [np.asarray(reading.variable(recipe)) for recipe in to_read]
+    parts = [np.asarray(new_rows.variable(recipe)) for recipe in to_read]
     if given is not None:
-        parts.append(reading.checked(given_numbers(given, argument, reading.table), argument))
+        parts.append(new_rows.checked(given_numbers(given, argument, new_rows.table), argument))
     if argument == "offset" or not parts:
         return parts
     [exposure] = parts
-    reading.fault(exposure <= 0, lambda rows: check_exposure(exposure[rows], argument, index[rows]))
+    new_rows.fault(
+        exposure <= 0, lambda rows: check_exposure(exposure[rows], argument, index[rows])
+    )
     return [np.log(np.where(exposure > 0, exposure, np.nan))]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.arguments import MAX_COLUMNS
+from bayesvs.data.array_layout import ArrayLayout, is_ones
 from bayesvs.data.assemble import assemble
 from bayesvs.data.coding import check_column_count
 from bayesvs.data.evaluation.scope import columns_used
-from bayesvs.data.new_data import ArrayLayout, is_ones
 from bayesvs.data.patsy_design import patsy_info_of, term_columns, tied_terms, with_structure
 from bayesvs.data.roles import NO_ROLES, Roles
 from bayesvs.data.specification import (

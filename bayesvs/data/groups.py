@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesvs.exceptions import DataError
+
 #: A factor with this many levels is a set of fixed effects, and can be clustered by.
 MANY_LEVELS = 10
 
@@ -33,6 +35,15 @@ class Grouping(NamedTuple):
         rows = np.empty(self.n_levels, np.intp)
         rows[self.codes] = np.arange(len(self.codes))
         return rows
+
+
+def checked_clusters(clusters: Grouping) -> Grouping:
+    if clusters.n_levels < 2:
+        raise DataError(
+            f"{clusters.name!r} puts all the rows in use in one cluster, and clustered errors "
+            "need at least two. Cluster by something finer, or leave cluster out."
+        )
+    return clusters
 
 
 def _renumbered(codes: np.ndarray) -> tuple[np.ndarray, int]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from bayesvs.data.columns import Factor, Level, Values, as_factor, as_values, re
 from bayesvs.data.evaluation.expression import evaluate
 from bayesvs.data.evaluation.learned import Learned
 from bayesvs.data.evaluation.scope import is_column
+from bayesvs.data.storable import from_saved, to_saved
 from bayesvs.data.table import Table
 from bayesvs.exceptions import DataError, FormulaError
 from bayesvs.formula.syntax import Node, column_node, parse, unquote
@@ -44,6 +45,21 @@ class Recipe(NamedTuple):
         if is_column(node, table):
             return cls(node.value, [node.value], None, levels, width)
         return cls(node.text, learned.columns, learned, levels, width)
+
+    def to_saved(self) -> dict[str, Any]:
+        return {
+            "source": self.text,
+            "columns": self.columns,
+            "memory": self.learned and self.learned.to_saved(),
+            "levels": to_saved(self.levels),
+            "width": self.width,
+        }
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> "Recipe":
+        learned = saved["memory"] and Learned.from_saved(saved["memory"])
+        levels = from_saved(saved["levels"])
+        return cls(saved["source"], saved["columns"], learned, levels, saved["width"])
 
     @property
     def label(self) -> str:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from bayesvs.data.coding import Block, Part, block_width, nearest_rows
 from bayesvs.data.columns import Factor, Level, Values, as_values, is_zero_or_one
-from bayesvs.data.reading import Reading
+from bayesvs.data.new_rows import NewRows
 from bayesvs.data.recipes import Recipe
 from bayesvs.data.rows import Rows
 from bayesvs.data.table import Table, as_table
@@ -121,8 +121,9 @@ class Sources:
         self._distances = {recipe.label: recipe.distances for recipe in recipes}
         self._readers: dict[str, list[int]] = {}
         for v, recipe in enumerate(self._recipes):
-            for name in known.intersection(recipe.columns) and recipe.columns:
-                self._readers.setdefault(name, []).append(v)
+            if known.intersection(recipe.columns):
+                for name in recipe.columns:
+                    self._readers.setdefault(name, []).append(v)
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -176,11 +177,11 @@ class Sources:
     def _encode(
         self, frame: pd.DataFrame, columns: Iterable[int] | None, check_cells: bool
     ) -> np.ndarray:
-        reading = Reading(self._table(frame), lambda table: np.zeros(len(table), bool))
+        new_rows = NewRows(self._table(frame), lambda table: np.zeros(len(table), bool))
         chosen = None if columns is None else np.fromiter(columns, np.intp)
         cells = self._encoder.interactions if check_cells else []
-        exog = self._encoder.encode(reading, self._recipes, chosen, cells)
-        exog[np.flatnonzero(reading.unusable())] = np.nan
+        exog = self._encoder.encode(new_rows, self._recipes, chosen, cells)
+        exog[np.flatnonzero(new_rows.unusable())] = np.nan
         return exog
 
     def _table(self, frame: pd.DataFrame) -> Table:

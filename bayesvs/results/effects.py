@@ -11,8 +11,8 @@ from bayesvs.arguments import check_alpha
 from bayesvs.design.design import LinearFunctions
 from bayesvs.families import Family
 from bayesvs.results.coefficients import Coefficients
+from bayesvs.results.counterfactual import Change, Scenario
 from bayesvs.results.prediction import row_blocks
-from bayesvs.results.scenarios import Change, Scenario
 from bayesvs.search.mixture import thin
 
 ESTIMATE_COLUMNS = ("mean", "sd", "ci_lower", "ci_upper")

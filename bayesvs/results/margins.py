@@ -10,9 +10,9 @@ import pandas as pd
 from bayesvs.data.sources import Source
 from bayesvs.exceptions import FormulaError
 from bayesvs.results.coefficients import Coefficients
+from bayesvs.results.counterfactual import Change, Scenario
 from bayesvs.results.effects import Effects
 from bayesvs.results.pointers import MARGINS, Pointing
-from bayesvs.results.scenarios import Change, Scenario
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary

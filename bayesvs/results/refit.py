@@ -10,8 +10,7 @@ from scipy import linalg
 from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.regression import linear_model
 
-from bayesvs.data.assemble import checked_clusters
-from bayesvs.data.groups import Grouping
+from bayesvs.data.groups import Grouping, checked_clusters
 from bayesvs.design.absorbing import rank_of
 from bayesvs.design.design import Design
 from bayesvs.design.errors import Errors, respelled

@@ -5,17 +5,17 @@ fit never saw: thus the fitted frame can always be predicted. In any other row t
 """
 
 import functools
-import hashlib
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesvs.arguments import MAX_COLUMNS
+from bayesvs.data.array_layout import ArrayLayout
 from bayesvs.data.columns import (
     Factor,
     Values,
-    as_numbers,
     as_values,
     check_finite,
     describe_rows,
@@ -27,17 +27,14 @@ from bayesvs.data.evaluation.expression import evaluate
 from bayesvs.data.evaluation.learned import Learned
 from bayesvs.data.groups import Cells
 from bayesvs.data.recipes import Recipe, number_node
-from bayesvs.data.table import Table
+from bayesvs.data.table import Table, as_table
 from bayesvs.exceptions import DataError, FormulaError
 
 # Raises the error for a mask of rows.
 Complaint = Callable[[np.ndarray], object]
 
-# Odd, so that multiplying by it loses nothing.
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
-
-class Reading:
+class NewRows:
     """One pass over new rows. `is_left_out` tells those that the fit was given and left out."""
 
     def __init__(self, table: Table, is_left_out: Callable[[Table], np.ndarray]) -> None:
@@ -117,63 +114,6 @@ class Reading:
         return unusable
 
 
-class OutsideColumns(NamedTuple):
-    """The caller's vectors and matrices that a formula used, which the fitted frame lacks.
-
-    That frame is known again by the `digest` of its columns that the formula used, `inside`.
-    """
-
-    values: dict[str, Any]
-    inside: list[str]
-    digest: str
-
-    @classmethod
-    def of(cls, table: Table, names: Collection[str]) -> "OutsideColumns | None":
-        own = {*table.names, *table.index.names}
-        inside = [name for name in names if name in own]
-        if not 0 < len(inside) < len(names):
-            return None
-        values = {name: _storable(table[name]) for name in names if name not in own}
-        return cls(values, inside, _digest(table, inside))
-
-    def complete(self, table: Table) -> None:
-        """Add those that a table lacks, if it is the fitted one."""
-        absent = [name for name in self.values if name not in table]
-        has_inside = all(name in table for name in self.inside)
-        if absent and has_inside and _digest(table, self.inside) == self.digest:
-            for name in absent:
-                table.add(name, self.values[name], name)
-
-
-def _storable(column: Any) -> Any:
-    if (array := np.array(column)).dtype.kind in "fiub":
-        return array
-    return np.where(pd.isna(array), None, pd.DataFrame(column).astype(object).squeeze(axis=1))
-
-
-def _digest(table: Table, names: list[str]) -> str:
-    return hashlib.sha256(fingerprints(table, names).tobytes()).hexdigest()
-
-
-def fingerprints(table: Table, names: Iterable[str]) -> np.ndarray:
-    """A hash of each row's values in some columns."""
-    hashes = np.zeros(len(table), np.uint64)
-    for name in names:
-        column = table[name]
-        is_numeric = column.ndim > 1 or column.dtype.kind in "fiub"
-        if is_numeric and (numbers := as_numbers(column)) is not None:
-            parts = np.where(np.isnan(numbers), np.nan, numbers).view(np.uint64)
-        else:
-            # Each distinct value is spelled once.
-            codes, distinct = pd.factorize(
-                column.astype(str) if column.dtype == object else column, use_na_sentinel=False
-            )
-            parts = pd.util.hash_array(np.array([str(v) for v in distinct], object))[codes]
-        for part in parts.T if parts.ndim > 1 else [parts]:
-            hashes = (hashes ^ (hashes >> np.uint64(29)) ^ part) * _MIXER
-    return hashes
-
-
 def given_numbers(given: Any, argument: str, table: Table) -> np.ndarray:
     """A private value for each row, from a number, an array, a column's name or arithmetic."""
     if isinstance(given, str):
@@ -183,3 +123,14 @@ def given_numbers(given: Any, argument: str, table: Table) -> np.ndarray:
         values = as_values(table.align(spread, argument), argument)
     name = given if isinstance(given, str) else argument
     return np.array(table.align(require_numbers(values, name, argument), argument))
+
+
+def new_table(new: Any, needed: Collection[str], layout: ArrayLayout | None) -> Table:
+    """New data as a table, for a model that reads the `needed` columns."""
+    if isinstance(new, pd.Series):
+        if any(str(label) in needed for label in new.index[:MAX_COLUMNS]):
+            is_column = len(needed) == 1 and str(new.name) in needed
+            new = new.to_frame() if is_column else new.to_frame().T.infer_objects()
+        elif layout is None:
+            new = new.to_frame()
+    return layout.table(new) if layout else as_table(new, "the new data")

@@ -1,13 +1,11 @@
-"""The containers that rows to predict come in: frames, single rows, and arrays without names."""
+"""The columns of a model that was made from arrays, and how new data are matched to them."""
 
-from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import patsy
 
-from bayesvs.arguments import MAX_COLUMNS
 from bayesvs.data.columns import as_numbers
 from bayesvs.data.table import Table, as_array, as_table, has_named_columns
 from bayesvs.exceptions import DataError, quoted
@@ -110,14 +108,3 @@ def is_ones(column: Any) -> bool:
         return False
     ones = numbers == 1
     return bool(ones.all() or (ones.any() and (ones | np.isnan(numbers)).all()))
-
-
-def new_table(new: Any, needed: Collection[str], layout: ArrayLayout | None) -> Table:
-    """New data as a table, for a model that reads the `needed` columns."""
-    if isinstance(new, pd.Series):
-        if any(str(label) in needed for label in new.index[:MAX_COLUMNS]):
-            is_column = len(needed) == 1 and str(new.name) in needed
-            new = new.to_frame() if is_column else new.to_frame().T.infer_objects()
-        elif layout is None:
-            new = new.to_frame()
-    return layout.table(new) if layout else as_table(new, "the new data")
