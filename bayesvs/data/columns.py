@@ -16,8 +16,8 @@ from bayesvs.exceptions import DataError, quoted
 
 Level = str | int | float | bool
 
-NUMBER = r"[-+\u2212(<>$€£¥\s]*[.,]?\d[\d\s.,'\u2019]*(?:e[-+]?\d+)?\s*[-%$€£¥)]?"
-_NUMBER_TEXT = re.compile(NUMBER, re.IGNORECASE)
+WRITTEN_NUMBER = r"[-+\u2212(<>$€£¥\s]*[.,]?\d[\d\s.,'\u2019]*(?:e[-+]?\d+)?\s*[-%$€£¥)]?"
+_NUMBER_TEXT = re.compile(WRITTEN_NUMBER, re.IGNORECASE)
 _DATE_TYPES = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
 HOW_TO_CONVERT = (
     "Convert it with read_csv's decimal=, thousands= and na_values=, or with pd.to_numeric, "

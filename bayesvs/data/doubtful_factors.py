@@ -10,7 +10,7 @@ import pandas as pd
 from bayesvs.data.columns import (
     HOW_TO_CONVERT,
     HOW_TO_UNLABEL,
-    NUMBER,
+    WRITTEN_NUMBER,
     Factor,
     Level,
     is_number_text,
@@ -19,7 +19,9 @@ from bayesvs.data.columns import (
 from bayesvs.exceptions import DataError, DataWarning, warn
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_NUMBER_WITH_UNIT = re.compile(rf"(?:[A-Z]{{3}}\s)?{NUMBER}\s*(?:[^\W\d]{{1,5}})?", re.IGNORECASE)
+_NUMBER_WITH_UNIT = re.compile(
+    rf"(?:[A-Z]{{3}}\s)?{WRITTEN_NUMBER}\s*(?:[^\W\d]{{1,5}})?", re.IGNORECASE
+)
 _DATE_TEXT = re.compile(
     rf"(?:\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d\d?[-\s]?{_MONTH}[-\s,]*\d{{2,4}}"
     rf"|{_MONTH}\.?\s\d\d?,?\s\d{{4}}|\d\d?:\d\d(?::\d\d)?)(?:[T\s].*)?",

@@ -7,7 +7,7 @@ from scipy import optimize, special
 
 from bayesvs.design.design import Design
 from bayesvs.exceptions import DataError, quoted
-from bayesvs.glm.likelihood import Fit, Likelihood
+from bayesvs.glm.likelihood import Likelihood, NewtonFit
 
 # A fit is separated if going from one tolerance to the other moves a linear predictor this far.
 _LOOSE, _STRICT, _DRIFT = 1e-6, 1e-9, 0.5
@@ -25,11 +25,11 @@ class Baseline:
     ----------
     x : ndarray
         A row for each orthonormal flat coordinate, then for each of the design's columns.
-    null : Fit
+    null : NewtonFit
         The flat columns alone. The other fits' coefficients are counted from its own.
-    full : Fit or None
+    full : NewtonFit or None
         The rows of `x` in `full_columns`, which span the rest. None if the data are too few.
-    reference : Fit
+    reference : NewtonFit
         The fit that gave the dispersion: the full one, or a stepwise one if that overfits.
     separating : tuple of str or None
         None without separation. Empty if no terms can be named, as with too few rows.
@@ -39,10 +39,10 @@ class Baseline:
 
     likelihood: Likelihood
     x: np.ndarray
-    null: Fit
-    full: Fit | None
+    null: NewtonFit
+    full: NewtonFit | None
     full_columns: np.ndarray
-    reference: Fit
+    reference: NewtonFit
     separating: tuple[str, ...] | None
     max_columns: int
 
@@ -81,14 +81,14 @@ def settle(design: Design) -> Baseline:
     if full is None or is_swamped or design.rank > min(max(10, design.dof / 2), design.dof - 3):
         chosen, reference = _stepwise(design, likelihood, x, null)
     assert reference is not None
-    settled = _with_dispersion(design, likelihood, x[chosen], checked(design, reference))
+    settled = _with_dispersion(design, likelihood, x[chosen], require_converged(design, reference))
     if settled is not likelihood:
         null = _fit_null(design, settled, x[:k0])
         reference = settled.fit(x[chosen], null.eta)
         if full is not None:
             full = reference if chosen is columns else settled.fit(x[columns], null.eta)
     for fit in null, full or reference, reference:
-        checked(design, fit)
+        require_converged(design, fit)
     most = design.n_columns
     if is_swamped:
         # Near a perfect fit, deviances overstate the evidence, and noise would crowd in. The best
@@ -98,7 +98,7 @@ def settle(design: Design) -> Baseline:
     return Baseline(settled, x, null, full, columns, reference, separating, most)
 
 
-def checked(design: Design, fit: Fit, model: str = "") -> Fit:
+def require_converged(design: Design, fit: NewtonFit, model: str = "") -> NewtonFit:
     if not fit.converged:
         raise DataError(
             f"The {design.variables.family} fit of {design.response!r} on "
@@ -133,7 +133,7 @@ def _is_count(y: np.ndarray) -> bool:
     return bool(np.all(np.abs(y - np.rint(y)) <= 1e-9 * y))
 
 
-def _fit_null(design: Design, likelihood: Likelihood, flat: np.ndarray) -> Fit:
+def _fit_null(design: Design, likelihood: Likelihood, flat: np.ndarray) -> NewtonFit:
     weights = design.variables.weights
     start = likelihood.level() * (flat.sum(axis=1) if weights is None else flat @ weights)
     fit = likelihood.fit(flat, start @ flat, _LOOSE)
@@ -142,7 +142,7 @@ def _fit_null(design: Design, likelihood: Likelihood, flat: np.ndarray) -> Fit:
 
 def _fit_to_the_limit(
     likelihood: Likelihood, x: np.ndarray, eta: np.ndarray
-) -> tuple[Fit, np.ndarray | None]:
+) -> tuple[NewtonFit, np.ndarray | None]:
     """The fit; and if it is separated, how its coefficients drift with nothing left to gain."""
     loose = likelihood.fit(x, eta, _LOOSE)
     strict = likelihood.fit(x, loose.eta, _STRICT)
@@ -162,7 +162,7 @@ def _terms_moved(design: Design, columns: np.ndarray, drift: np.ndarray) -> tupl
 
 
 def _with_pseudo_observation(
-    likelihood: Likelihood, flat: np.ndarray, null: Fit, n: int
+    likelihood: Likelihood, flat: np.ndarray, null: NewtonFit, n: int
 ) -> Likelihood:
     """One more observation, spread over the rows, that follows the null fit."""
     if _fit_to_the_limit(likelihood, flat, null.eta)[1] is not None:
@@ -172,8 +172,8 @@ def _with_pseudo_observation(
 
 
 def _stepwise(
-    design: Design, likelihood: Likelihood, x: np.ndarray, null: Fit
-) -> tuple[np.ndarray, Fit]:
+    design: Design, likelihood: Likelihood, x: np.ndarray, null: NewtonFit
+) -> tuple[np.ndarray, NewtonFit]:
     """Add the term with the best score test, for as long as noise would hardly gain as much."""
     k0, fit = design.n_flat, null
     columns = np.arange(k0)
@@ -195,13 +195,15 @@ def _stepwise(
         columns, fit = more, better
 
 
-def _pearson(likelihood: Likelihood, fit: Fit) -> float:
+def _pearson(likelihood: Likelihood, fit: NewtonFit) -> float:
     """Pearson's chi-square over its degrees of freedom."""
     residuals = likelihood.at(fit.eta).residuals
     return float(residuals @ residuals / (len(residuals) - len(fit.coefficients)))
 
 
-def _with_dispersion(design: Design, likelihood: Likelihood, x: np.ndarray, fit: Fit) -> Likelihood:
+def _with_dispersion(
+    design: Design, likelihood: Likelihood, x: np.ndarray, fit: NewtonFit
+) -> Likelihood:
     asked = design.variables.family
     assert asked is not None
     if asked.name == "poisson" and asked.dispersion is None:
@@ -219,7 +221,7 @@ def _with_dispersion(design: Design, likelihood: Likelihood, x: np.ndarray, fit:
     for _ in range(_MAX_ALTERNATIONS):
         alpha = _best_alpha(likelihood, fit.eta)
         likelihood = replace(likelihood, family=replace(asked, alpha=alpha))
-        fit = checked(design, likelihood.fit(x, fit.eta))
+        fit = require_converged(design, likelihood.fit(x, fit.eta))
         if abs(alpha - before) <= 1e-7 * (alpha + 1 / likelihood.y.mean()):
             return likelihood
         before = alpha

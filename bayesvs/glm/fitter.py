@@ -7,8 +7,8 @@ import numpy as np
 from bayesvs.design.design import Design
 from bayesvs.design.triangular import triangular
 from bayesvs.exceptions import quoted
-from bayesvs.glm.baseline import Baseline, checked
-from bayesvs.glm.likelihood import Fit, Fits, as_vectors, run_kernel
+from bayesvs.glm.baseline import Baseline, require_converged
+from bayesvs.glm.likelihood import NewtonFit, NewtonFits, as_vectors, run_kernel
 from bayesvs.glm.newton_kernel import NewtonProblem
 from bayesvs.search import bits
 from bayesvs.search.workers import Workers
@@ -27,7 +27,8 @@ class Fitter:
     def __init__(self, design: Design, baseline: Baseline) -> None:
         self.design, self.baseline = design, baseline
         null = baseline.null
-        self.target = baseline.likelihood.target(null.eta, null.deviance, baseline.x[:0])._replace(
+        at_null = baseline.likelihood.newton_problem(null.eta, null.deviance, baseline.x[:0])
+        self._problem = at_null._replace(
             x=as_vectors(baseline.x),
             n_flat=design.n_flat,
             starts=design.starts.astype(np.int64),
@@ -79,7 +80,7 @@ class Fitter:
             return np.zeros(len(models), dtype=bool)
         return np.array([key in self._dependent for key in _keys(models)], dtype=bool)
 
-    def fits(self, models: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, Fits]]:
+    def fits(self, models: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, NewtonFits]]:
         """Models of equal width: their rows, their candidate columns, and their whole fits."""
         ks, columns = self.widths(models), self.design.columns_of(bits.members(models)[1])
         firsts = np.cumsum(ks) - ks
@@ -89,7 +90,7 @@ class Fitter:
             yield (
                 same,
                 columns[firsts[same, None] + np.arange(k)],
-                Fits(*map(np.concatenate, parts)),
+                NewtonFits(*map(np.concatenate, parts)),
             )
 
     def mean_eta(self, models: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -102,11 +103,11 @@ class Fitter:
             np.add.at(mean, k0 + columns, weighted[:, k0:])
         return self.baseline.null.eta + mean @ self.baseline.x
 
-    def _fit(self, models: np.ndarray, workers: Workers, in_full: bool) -> Iterator[Fits]:
+    def _fit(self, models: np.ndarray, workers: Workers, in_full: bool) -> Iterator[NewtonFits]:
         k = int(self.widths(models).max())
         step = max(1, int(_TASK_WORK / self.work(k)))
         parts = [models[start : start + step] for start in range(0, len(models), step)]
-        tasks = [(self.target, part, self.design.n_flat + k, in_full) for part in parts]
+        tasks = [(self._problem, part, self.design.n_flat + k, in_full) for part in parts]
         results = (workers if len(tasks) > 1 else SERIAL).map(_fit_batch, tasks)
         for part, fits in zip(parts, results, strict=True):
             for row in np.flatnonzero(~np.isfinite(fits.deviances)):
@@ -116,7 +117,7 @@ class Fitter:
                     fits.coefficients[row], fits.factors[row] = fit.coefficients, fit.factor
             yield fits
 
-    def _fit_carefully(self, model: np.ndarray) -> Fit:
+    def _fit_carefully(self, model: np.ndarray) -> NewtonFit:
         design, baseline = self.design, self.baseline
         terms = bits.terms_in(model)
         columns = design.columns_of(terms)
@@ -125,12 +126,14 @@ class Fitter:
             self._dependent.add(model.tobytes())
         x = baseline.x[np.append(np.arange(design.n_flat), design.n_flat + columns[sound])]
         fit = baseline.likelihood.fit(x, baseline.null.eta)
-        return checked(design, fit, quoted(design.terms[term] for term in terms))
+        return require_converged(design, fit, quoted(design.terms[term] for term in terms))
 
 
 def _keys(models: np.ndarray) -> list[bytes]:
     return np.ascontiguousarray(models).view(f"V{8 * models.shape[1]}").ravel().tolist()
 
 
-def _fit_batch(target: NewtonProblem, models: np.ndarray, width: int, in_full: bool) -> Fits:
-    return run_kernel(target, models, width, _TOLERANCE / 10 if in_full else _TOLERANCE, in_full)[0]
+def _fit_batch(problem: NewtonProblem, models: np.ndarray, width: int, in_full: bool) -> NewtonFits:
+    return run_kernel(problem, models, width, _TOLERANCE / 10 if in_full else _TOLERANCE, in_full)[
+        0
+    ]

@@ -19,7 +19,7 @@ _MAX_RESTARTS, _DAMPING = 12, 1e-8
 _NO_TERMS = np.zeros(1, dtype=np.int64)
 
 
-class Fits(NamedTuple):
+class NewtonFits(NamedTuple):
     """For each model: its deviance, its coefficients, and the lower factor of its information."""
 
     deviances: np.ndarray
@@ -27,7 +27,7 @@ class Fits(NamedTuple):
     factors: np.ndarray
 
 
-class Fit(NamedTuple):
+class NewtonFit(NamedTuple):
     """One fit. `eta` leaves out the offset, and the information is ``factor factor'``."""
 
     deviance: float
@@ -56,17 +56,19 @@ def as_vectors(rows: np.ndarray) -> np.ndarray:
 
 
 def run_kernel(
-    target: NewtonProblem, models: np.ndarray, width: int, tolerance: float, in_full: bool
-) -> tuple[Fits, np.ndarray]:
+    problem: NewtonProblem, models: np.ndarray, width: int, tolerance: float, in_full: bool
+) -> tuple[NewtonFits, np.ndarray]:
     """Fit models of at most `width` columns. Also returns the rows' last derivatives."""
     count, room = len(models) * in_full, width + 1 + TILE
-    derivatives = aligned(2, max(target.x.shape[1], target.expansion.shape[1]))
+    derivatives = aligned(2, max(problem.x.shape[1], problem.expansion.shape[1]))
     scratch = Scratch(
         np.zeros(room, np.int64), np.empty((4, room)), np.zeros((room, room)), derivatives
     )
-    fits = Fits(np.empty(len(models)), np.zeros((count, width)), np.zeros((count, width, width)))
+    fits = NewtonFits(
+        np.empty(len(models)), np.zeros((count, width)), np.zeros((count, width, width))
+    )
     newton_kernel.maximize_likelihoods(
-        target, np.array(models, order="C"), tolerance, scratch, *fits
+        problem, np.array(models, order="C"), tolerance, scratch, *fits
     )
     return fits, derivatives
 
@@ -99,7 +101,7 @@ class Likelihood:
         rows = np.array([y, rest, weights, offset, saturated])
         return kind, rows, 1e-11 * float(slack + weights @ size)
 
-    def target(self, eta: np.ndarray, deviance: float, x: np.ndarray) -> NewtonProblem:
+    def newton_problem(self, eta: np.ndarray, deviance: float, x: np.ndarray) -> NewtonProblem:
         """For one model, of all of `x`, whose information at `eta` is the identity."""
         kind, rows, slack = self._kernel_form
         rows = as_vectors(rows)
@@ -110,22 +112,22 @@ class Likelihood:
         )
 
     def at(self, eta: np.ndarray) -> Derivatives:
-        target = self.target(eta, np.inf, np.empty((0, len(eta))))
-        fits, derivatives = run_kernel(target, _NO_TERMS[None], 0, _TIGHT, False)
+        problem = self.newton_problem(eta, np.inf, np.empty((0, len(eta))))
+        fits, derivatives = run_kernel(problem, _NO_TERMS[None], 0, _TIGHT, False)
         scores, information = derivatives[:, : len(eta)]
         # A row that is fitted to the last digit, or wildly missed, has no curvature left.
         least = 1e-14 * np.abs(scores) + 1e-22 * information.max() + 1e-200
         roots = np.sqrt(np.maximum(information, least))
         return Derivatives(float(fits.deviances[0]), roots, scores / roots)
 
-    def fit(self, x: np.ndarray, eta: np.ndarray, tolerance: float = _TIGHT) -> Fit:
+    def fit(self, x: np.ndarray, eta: np.ndarray, tolerance: float = _TIGHT) -> NewtonFit:
         """What the columns in the rows of `x` add to `eta`, however nearly dependent they are.
 
         The kernel gets an orthonormal basis of them, which is renewed if the weights move far.
         """
         coefficients = np.zeros(len(x))
         if not len(x):
-            return Fit(self.at(eta).deviance, coefficients, np.empty((0, 0)), eta)
+            return NewtonFit(self.at(eta).deviance, coefficients, np.empty((0, 0)), eta)
         for _ in range(_MAX_RESTARTS):
             start = self.at(eta)
             upper = triangular((x * start.root_weights).T)
@@ -133,13 +135,13 @@ class Likelihood:
                 break
             inverse = linalg.lapack.dtrtri(upper)[0]
             basis = inverse.T @ x
-            target = self.target(eta, start.deviance, basis)
-            fits = run_kernel(target, _NO_TERMS[None], len(x), tolerance, True)[0]
+            problem = self.newton_problem(eta, start.deviance, basis)
+            fits = run_kernel(problem, _NO_TERMS[None], len(x), tolerance, True)[0]
             deviance, step, factor = (values[0] for values in fits)
             coefficients, eta = coefficients + inverse @ step, eta + step @ basis
             if np.isfinite(deviance):
-                return Fit(float(deviance), coefficients, upper.T @ factor, eta)
-        return Fit(np.nan, coefficients, upper.T, eta)
+                return NewtonFit(float(deviance), coefficients, upper.T @ factor, eta)
+        return NewtonFit(np.nan, coefficients, upper.T, eta)
 
     def level(self) -> float:
         """About the best constant linear predictor."""
@@ -150,5 +152,5 @@ class Likelihood:
             np.log(mean) - special.logsumexp(self.offset, b=self.weights / self.weights.sum())
         )
 
-    def fit_constant(self) -> Fit:
+    def fit_constant(self) -> NewtonFit:
         return self.fit(np.ones((1, len(self.y))), np.full(len(self.y), self.level()))

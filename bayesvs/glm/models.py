@@ -1,4 +1,4 @@
-"""Sets of models, for engines that weigh them in batches."""
+"""The sets of allowed models that a GLM's engines fit, or start from."""
 
 import numpy as np
 

@@ -66,7 +66,7 @@ class Scratch(NamedTuple):
 
 @kernel
 def maximize_likelihoods(
-    target: NewtonProblem,
+    problem: NewtonProblem,
     models: np.ndarray,
     tolerance: float,
     scratch: Scratch,
@@ -78,17 +78,17 @@ def maximize_likelihoods(
 
     Where there is room, also its coefficients and the Cholesky factor of its information.
     """
-    columns, starts = scratch.columns, target.starts
-    for column in range(target.n_flat):
+    columns, starts = scratch.columns, problem.starts
+    for column in range(problem.n_flat):
         columns[column] = column
     for row in range(len(models)):
-        k = target.n_flat
+        k = problem.n_flat
         for term in range(len(starts) - 1):
             if holds(models[row], 0, term):
                 for column in range(starts[term], starts[term + 1]):
-                    columns[k] = target.n_flat + column
+                    columns[k] = problem.n_flat + column
                     k += 1
-        deviances[row] = _fit(target, scratch, k, tolerance, len(factors) > 0)
+        deviances[row] = _fit(problem, scratch, k, tolerance, len(factors) > 0)
         for i in range(k if len(factors) else 0):
             coefficients[row, i] = scratch.vectors[BETA, i]
             for j in range(i + 1):
@@ -97,26 +97,26 @@ def maximize_likelihoods(
 
 @helper
 def _fit(
-    target: NewtonProblem, scratch: Scratch, k: int, tolerance: float, own_hessian: bool
+    problem: NewtonProblem, scratch: Scratch, k: int, tolerance: float, own_hessian: bool
 ) -> float:
     """Step until the deviance that is left to gain, Newton's decrement, is below `tolerance`."""
     vectors = scratch.vectors
-    scratch.columns[k] = len(target.expansion) - 1
-    is_regular = _factorize(target.expansion, scratch, k, k + 1, 0.0)
+    scratch.columns[k] = len(problem.expansion) - 1
+    is_regular = _factorize(problem.expansion, scratch, k, k + 1, 0.0)
     for j in range(k):
         vectors[BETA, j], vectors[STEP, j] = 0.0, scratch.factor[k, j]
     if not is_regular:
         return np.nan
     _back_substitute(scratch, k)
-    deviance, previous = target.base_deviance, 1e3
+    deviance, previous = problem.base_deviance, 1e3
     spare_passes = 1.5 + k * k / (4.0 * k + 80.0)  # what a Hessian is worth
     for _ in range(_MAX_STEPS):
         before, is_stale = deviance, False
         for j in range(k):
             vectors[BETA, j] += vectors[STEP, j]
         for _ in range(_MAX_HALVINGS):
-            deviance = _pass(target, scratch, k)
-            if deviance <= before + target.slack:
+            deviance = _pass(problem, scratch, k)
+            if deviance <= before + problem.slack:
                 break
             is_stale = True
             for j in range(k):
@@ -128,7 +128,7 @@ def _fit(
         else:
             is_stale |= spare_passes * np.log(previous / decrement) < np.log(decrement / tolerance)
         if is_stale:
-            if not _factorize(target.x, scratch, k, k, target.damping):
+            if not _factorize(problem.x, scratch, k, k, problem.damping):
                 return np.nan
             decrement = _newton_step(scratch, k)
         if decrement < tolerance:
@@ -142,9 +142,9 @@ def _fit(
 
 
 @helper
-def _pass(target: NewtonProblem, scratch: Scratch, k: int) -> float:
+def _pass(problem: NewtonProblem, scratch: Scratch, k: int) -> float:
     """The deviance at BETA. It also fills in GRADIENT and the rows' derivatives."""
-    x, rows, columns, vectors = target.x, target.rows, scratch.columns, scratch.vectors
+    x, rows, columns, vectors = problem.x, problem.rows, scratch.columns, scratch.vectors
     zero = load(rows, WEIGHT, 0) * 0.0
     total = zero
     for j in range(k):
@@ -156,14 +156,14 @@ def _pass(target: NewtonProblem, scratch: Scratch, k: int) -> float:
             for j in range(k):
                 eta = eta + load(x, columns[j], i) * vectors[BETA, j]
             y, weight = load(rows, RESPONSE, i), load(rows, WEIGHT, i)
-            if target.kind == POISSON:
+            if problem.kind == POISSON:
                 information = exp(eta)
                 loglike, score = y * eta - information, y - information
             else:
                 # From the tail beyond |eta|, so that no probability underflows or rounds to 1.
                 up = if_above(eta, 0.0)
                 sign, against = 2.0 * up - 1.0, up * load(rows, COMPLEMENT, i) + (1.0 - up) * y
-                if target.kind == LOGIT:
+                if problem.kind == LOGIT:
                     loglike, score, information = _logit(sign * eta, against)
                 else:
                     loglike, score, information = _probit(sign * eta, against)

@@ -24,7 +24,7 @@ _STARTS, _MOVABLE, _MAX_MOVES, _SHORTLIST = 500, 30, 20, 8
 
 
 def best_predictive(
-    selection: Selection, average: Coefficients, again: Callable[..., Posterior]
+    selection: Selection, average: Coefficients, solve_again: Callable[..., Posterior]
 ) -> SelectedModel:
     """From all models where they are few; else by local search from the probable ones."""
     problem, posterior, count = selection.problem, selection.posterior, selection.problem.count[0]
@@ -38,7 +38,7 @@ def best_predictive(
         distance = _distance(problem, average)
         fitted_rows = count * problem.design.n_rows if problem.family else 0
         if count <= _MAX_LISTED and fitted_rows <= _MAX_ROWS_FITTED:
-            models = again(n_top=count).top_models
+            models = solve_again(n_top=count).top_models
             exact, distances = posterior.is_exact and len(models) == count, distance(models)
         else:
             starts = np.vstack([models, posterior.sample.thinned(_STARTS).models])

@@ -202,7 +202,7 @@ class Coefficients:
         grid = np.linspace(low, high, 300)
         return prob, pd.Series(np.exp(slab.take(np.zeros(len(grid), int)).log_pdf(grid)), grid)
 
-    def describe(self, points: LinearFunctions, alpha: float) -> np.ndarray:
+    def summarize(self, points: LinearFunctions, alpha: float) -> np.ndarray:
         """Of linear combinations: the mean, the sd, and the four rows of `_with_spike`."""
         check_alpha(alpha)
         values = np.zeros((6, len(points.base)))

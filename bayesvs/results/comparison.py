@@ -9,7 +9,7 @@ import pandas as pd
 from bayesvs import priors
 from bayesvs.results.results import BayesVarSelResults
 from bayesvs.results.selected import SelectedModel
-from bayesvs.results.summary_facts import describe, describe_model_prior
+from bayesvs.results.summary_facts import describe_model_prior, describe_prior
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,7 +87,7 @@ class PriorComparison:
         fits, notes = self.results.values(), []
         first = next(iter(fits))
         for label, fit in self.results.items():
-            both = [describe(fit.prior)]
+            both = [describe_prior(fit.prior)]
             both += [describe_model_prior(fit._solution)] * (fit.model_prior is not None)
             errors = fit._problem.errors.describe(fit.nobs)
             # A prior with no robust form can fall back to other errors than the header names.

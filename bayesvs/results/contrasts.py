@@ -19,7 +19,7 @@ def contrast_table(coefficients: Coefficients, hypotheses: Any, alpha: float) ->
     weights = np.zeros((len(matrix), len(coefficients.names)))
     weights[:, reported] = matrix
     points = coefficients.at_combinations(weights)
-    values = coefficients.describe(points, alpha)
+    values = coefficients.summarize(points, alpha)
     above, nonzero = values[4:]
     if (moved := (constants != 0) & (nonzero > 0)).any():
         above[moved] = coefficients.slab_above(points.take(moved), constants[moved])

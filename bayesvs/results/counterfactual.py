@@ -24,7 +24,7 @@ class Change(NamedTuple):
 
     A "slope" is its derivative along `by`. A "difference" is its rise as the columns go from
     `start` to ``start + by``, and a "level" its value there. Without a `start`, they begin as they
-    are in the scenario. An array of one row stands for all rows. Rows outside a `share` of
+    are in the counterfactual. An array of one row stands for all rows. Rows outside a `share` of
     them have a `by` of zero, and are left out of the average.
     """
 
@@ -36,7 +36,7 @@ class Change(NamedTuple):
     share: float = 1.0
 
 
-class Scenario:
+class Counterfactual:
     """The rows that effects are averaged over.
 
     Parameters

@@ -1,4 +1,4 @@
-"""The posterior of effects on the mean response: the averages of a scenario's changes."""
+"""The posterior of effects on the mean response: the averages of a counterfactual's changes."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -11,7 +11,7 @@ from bayesvs.arguments import check_alpha
 from bayesvs.design.design import LinearFunctions
 from bayesvs.families import Family
 from bayesvs.results.coefficients import Coefficients
-from bayesvs.results.counterfactual import Change, Scenario
+from bayesvs.results.counterfactual import Change, Counterfactual
 from bayesvs.results.prediction import row_blocks
 from bayesvs.search.mixture import thin
 
@@ -30,14 +30,14 @@ class Effects:
     def __init__(
         self,
         coefficients: Coefficients,
-        scenario: Scenario,
+        counterfactual: Counterfactual,
         changes: Iterable[Change],
         draws: int = _DRAWS,
     ) -> None:
         coefficients = coefficients.for_responses
         self._coefficients, self.names = coefficients, []
-        family, variables = coefficients.problem.family, scenario.variables
-        link = _ThroughLink(family, coefficients, scenario, draws) if family else None
+        family, variables = coefficients.problem.family, counterfactual.variables
+        link = _ThroughLink(family, coefficients, counterfactual, draws) if family else None
         combinations, self._draws, is_level, self._shares = [], [], [], []
         for change in changes:
             self.names.append(change.name)
@@ -45,7 +45,7 @@ class Effects:
             is_level.append(change.kind == "level" and link is None)
             if link is None:
                 weights = np.zeros(len(variables.column_names))
-                weights[change.columns] = _average(scenario.shares, change.by)
+                weights[change.columns] = _average(counterfactual.shares, change.by)
             else:
                 weights, values = link.effect(change)
                 self._draws.append(values)
@@ -53,7 +53,9 @@ class Effects:
         matrix = np.reshape(combinations, (len(self.names), len(variables.column_names)))
         self._points = coefficients.at_combinations(matrix)
         if any(is_level):
-            parts = zip(self._points, _average_row(coefficients, scenario.shares), strict=True)
+            parts = zip(
+                self._points, _average_row(coefficients, counterfactual.shares), strict=True
+            )
             self._points = LinearFunctions(*(own + average for own, average in parts))
         # An effect that is a fixed effect's own has no error under clustering.
         fixed = matrix[:, coefficients.problem.columns_without_errors]
@@ -61,7 +63,7 @@ class Effects:
 
     def frame(self, alpha: float) -> pd.DataFrame:
         check_alpha(alpha)
-        values = self._coefficients.describe(self._points, alpha)[:4]
+        values = self._coefficients.summarize(self._points, alpha)[:4]
         for row, (tangent, effect) in enumerate(self._draws):
             values[0, row] += np.mean(effect - tangent)
             values[1, row] *= effect.std() / tangent.std() if tangent.std() > 0 else 1.0
@@ -80,8 +82,8 @@ def treatment_effect(coefficients: Coefficients, alpha: float = 0.05) -> pd.Data
 
     ``attrs["shares"]`` names each effect that only a share of the rows can show, with that share.
     """
-    scenario = Scenario(coefficients.design.variables)
-    return Effects(coefficients, scenario, scenario.treatment_changes()).frame(alpha)
+    counterfactual = Counterfactual(coefficients.design.variables)
+    return Effects(coefficients, counterfactual, counterfactual.treatment_changes()).frame(alpha)
 
 
 def _average(shares: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -98,7 +100,7 @@ def _average_row(coefficients: Coefficients, shares: np.ndarray) -> LinearFuncti
 
 
 class _Rows(NamedTuple):
-    """Rows of a scenario, their weights, and their linear predictors at the posterior mean."""
+    """Rows of a counterfactual, their weights, and their linear predictors at the posterior mean."""
 
     exog: np.ndarray
     weights: np.ndarray
@@ -113,14 +115,22 @@ class _ThroughLink:
     """
 
     def __init__(
-        self, family: Family, coefficients: Coefficients, scenario: Scenario, draws: int
+        self, family: Family, coefficients: Coefficients, counterfactual: Counterfactual, draws: int
     ) -> None:
-        self._family, self._coefficients, self._scenario = family, coefficients, scenario
-        self._mean, shares, exog = coefficients.mean_and_sd[0], scenario.shares, scenario.exog
-        offset = scenario.variables.offset
+        self._family, self._coefficients, self._counterfactual = (
+            family,
+            coefficients,
+            counterfactual,
+        )
+        self._mean, shares, exog = (
+            coefficients.mean_and_sd[0],
+            counterfactual.shares,
+            counterfactual.exog,
+        )
+        offset = counterfactual.variables.offset
         eta = exog @ self._mean + (0.0 if offset is None else offset)
         self._all = _Rows(exog, shares, eta)
-        if scenario.is_one_row:
+        if counterfactual.is_one_row:
             self._all = _Rows((shares @ exog)[None], np.ones(1), np.array([shares @ eta]))
         size = int(np.clip(_MAX_FLOATS // len(self._mean), 2048, draws))
         self._betas = coefficients.draw(size, np.random.default_rng(0))[0]
@@ -129,9 +139,9 @@ class _ThroughLink:
     def effect(self, change: Change) -> tuple[np.ndarray, np.ndarray]:
         """The tangent's weights on the coefficients, and draws of the tangent and the effect."""
         kind, columns, by, start = change[1:5]
-        if self._scenario.is_one_row:
-            by = _average(self._scenario.shares, by)[None]
-            start = None if start is None else _average(self._scenario.shares, start)[None]
+        if self._counterfactual.is_one_row:
+            by = _average(self._counterfactual.shares, by)[None]
+            start = None if start is None else _average(self._counterfactual.shares, start)[None]
         shift = np.zeros((1, len(columns))) if start is None else start - self._all.exog[:, columns]
         picked, some, _ = self._sample
         some_by, some_shift = (part if len(part) == 1 else part[picked] for part in (by, shift))

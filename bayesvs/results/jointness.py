@@ -14,7 +14,7 @@ from bayesvs.search.posterior import Posterior, bounded_joint
 from bayesvs.search.space import ModelSpace
 
 MEASURES = ("doppelhofer_weeks", "ley_steel")
-MAX_TERMS = 5000
+MAX_JOINT_TERMS = 5000
 # An exact probability may be off by this much, and a cell counts if it is well above that.
 _ROUNDING, _RESOLUTION = 2e-12, 1e-8
 _SAMPLED_RESOLUTION, _SCREENED_RESOLUTION = 0.2, 5e-4  # the first, of mcse

@@ -17,7 +17,7 @@ from bayesvs.report.journal import Estimate, JournalTable
 from bayesvs.results.margins import MarginalEffects
 from bayesvs.results.results import BayesVarSelResults
 from bayesvs.results.selected import SelectedModel
-from bayesvs.results.summary_facts import describe, rsquared_label
+from bayesvs.results.summary_facts import describe_prior, rsquared_label
 from bayesvs.search.problem import Problem
 
 _LEVEL = re.compile(r"\[T\.(.*?)\](?=:|$)")
@@ -222,11 +222,11 @@ def _averaged(fit: BayesVarSelResults) -> _Column:
     if not solution.design.orthogonalize:
         names = variables.column_names
         by_column = {names[c]: probs[term.name] for term in variables.terms for c in term.columns}
-    facts = {"Estimator": "Model average", "Prior": describe(fit.prior)}
+    facts = {"Estimator": "Model average", "Prior": describe_prior(fit.prior)}
     if solution.treatment_probs is not None:
         facts["Model prior"] = "Raised for confounders"
     elif fit.model_prior is not None:
-        facts["Model prior"] = describe(fit.model_prior)
+        facts["Model prior"] = describe_prior(fit.model_prior)
     estimates = _estimates(fit.params.index, fit.params, fit.bse, by_column)
     notes = [_AVERAGED] + [_UNCONVERGED] * (not fit.converged)
     return _bayesian(solution.problem, estimates, facts, notes)
@@ -234,7 +234,7 @@ def _averaged(fit: BayesVarSelResults) -> _Column:
 
 def _selected(model: SelectedModel) -> _Column:
     problem = model._problem
-    facts = {"Estimator": "Selected model", "Prior": describe(problem.prior)}
+    facts = {"Estimator": "Selected model", "Prior": describe_prior(problem.prior)}
     facts[rsquared_label(problem.design.variables)] = f"{model.rsquared:.3f}"
     estimates = _estimates(model.params.index, model.params, model.bse)
     return _bayesian(problem, estimates, facts, [_SELECTED])
@@ -245,7 +245,7 @@ def _marginal(effects: MarginalEffects) -> _Column:
     at = effects._at
     if not isinstance(at, str):
         at = ", ".join(f"{name} = {value}" for name, value in at.items()) or "overall"
-    facts = {"Estimator": "Marginal effects", "At": at, "Prior": describe(problem.prior)}
+    facts = {"Estimator": "Marginal effects", "At": at, "Prior": describe_prior(problem.prior)}
     estimates = list(map(Estimate, table.index, table["mean"], table["sd"]))
     return _bayesian(problem, estimates, facts, [_MARGINS])
 

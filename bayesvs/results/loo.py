@@ -73,7 +73,7 @@ def leave_one_out(solution: Solution) -> pd.DataFrame:
     problem, sample, n_rows = solution.problem, solution.posterior.sample, solution.design.n_rows
     count, n_models = int(min(_WORK / n_rows, _COMPLETE)), problem.count[0]
     if is_complete := solution.posterior.is_exact and n_models <= count:
-        sample = solution.again(n_top=n_models).top_sample
+        sample = solution.solve_again(n_top=n_models).top_sample
     mixture = problem.mixture(sample, max(count, _FINE))
     # Among many rows, most move no model, and a few components serve them.
     first = mixture if count >= _FINE else mixture.thinned(max(count // 8, _COARSE))

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesvs.data.sources import Source
 from bayesvs.exceptions import FormulaError
 from bayesvs.results.coefficients import Coefficients
-from bayesvs.results.counterfactual import Change, Scenario
+from bayesvs.results.counterfactual import Change, Counterfactual
 from bayesvs.results.effects import Effects
 from bayesvs.results.pointers import MARGINS, Pointing
 
@@ -35,21 +35,21 @@ class MarginalEffects(Pointing):
 
     def __init__(self, coefficients: Coefficients, at: Any, variables: Any) -> None:
         self._problem = coefficients.problem
-        self._scenario = scenario = Scenario(coefficients.design.variables, at)
+        self._counterfactual = counterfactual = Counterfactual(coefficients.design.variables, at)
         if variables is None:
             # Fixed effects are no more reported here than among the coefficients.
             fixed = self._problem.columns_without_errors
-            described = scenario.sources.described.values()
+            described = counterfactual.sources.described.values()
             names = [s.name for s in described if not np.isin(s.columns, fixed).all()]
         else:
             names = list(variables) if pd.api.types.is_list_like(variables) else [variables]
-        sources = [scenario.source(name) for name in dict.fromkeys(names)]
+        sources = [counterfactual.source(name) for name in dict.fromkeys(names)]
         if not sources:
             raise FormulaError("There is no variable to give an effect for. Name one in variables.")
-        if scenario.settings:
-            scenario.encode({}, scenario.columns_of(scenario.settings))
-        changes = (change for source in sources for change in scenario.changes(source))
-        self._effects, self._at = Effects(coefficients, scenario, changes), at
+        if counterfactual.settings:
+            counterfactual.encode({}, counterfactual.columns_of(counterfactual.settings))
+        changes = (change for source in sources for change in counterfactual.changes(source))
+        self._effects, self._at = Effects(coefficients, counterfactual, changes), at
 
     def __repr__(self) -> str:
         return "<MarginalEffects; print(effects.summary())>"
@@ -97,7 +97,7 @@ class MarginalEffects(Pointing):
 
         problem, at = self._problem, self._at
         if not isinstance(at, str):
-            settings = self._scenario.settings.items()
+            settings = self._counterfactual.settings.items()
             at = ", ".join(f"{n} = {v:{'g' * isinstance(v, float)}}" for n, v in settings)
         facts = {
             "Dep. Variable": problem.design.response,
@@ -118,21 +118,21 @@ class MarginalEffects(Pointing):
 
 def effect_curve(coefficients: Coefficients, variable: Any, by: Any, alpha: float) -> pd.DataFrame:
     """The mean response, averaged over the rows, as one variable or two are set for all."""
-    scenario = Scenario(coefficients.design.variables)
-    sources = [scenario.source(name) for name in (by, variable) if name is not None]
+    counterfactual = Counterfactual(coefficients.design.variables)
+    sources = [counterfactual.source(name) for name in (by, variable) if name is not None]
     if len({source.name for source in sources}) < len(sources):
         raise ValueError(f"by must be another variable than {variable!r}.")
-    grids = [_values(scenario, source, source is sources[-1]) for source in sources]
+    grids = [_values(counterfactual, source, source is sources[-1]) for source in sources]
     names = [source.name for source in sources]
-    columns, cells = scenario.columns_of(names), list(product(*grids))
-    observed = scenario.exog[:, columns]
+    columns, cells = counterfactual.columns_of(names), list(product(*grids))
+    observed = counterfactual.exog[:, columns]
 
     def changes() -> Iterator[Change]:
         for cell in cells:
-            moved = scenario.encode(dict(zip(names, cell, strict=True)), columns) - observed
+            moved = counterfactual.encode(dict(zip(names, cell, strict=True)), columns) - observed
             yield Change("", "level", columns, moved)
 
-    table = Effects(coefficients, scenario, changes(), _CURVE_DRAWS).frame(alpha)
+    table = Effects(coefficients, counterfactual, changes(), _CURVE_DRAWS).frame(alpha)
     curve = pd.DataFrame(cells, columns=["by", "value"][-len(sources) :]).iloc[:, ::-1]
     curve = curve.join(table.drop(columns="sd").reset_index(drop=True))
     curve.attrs = {
@@ -143,11 +143,11 @@ def effect_curve(coefficients: Coefficients, variable: Any, by: Any, alpha: floa
     return curve
 
 
-def _values(scenario: Scenario, source: Source, is_axis: bool) -> list[Any]:
+def _values(counterfactual: Counterfactual, source: Source, is_axis: bool) -> list[Any]:
     """A factor's levels; for a number, its range along the axis and its quartiles otherwise."""
     if source.kind != "number":
         return source.levels
-    seen = scenario.sources.frame[source.name].to_numpy()
+    seen = counterfactual.sources.frame[source.name].to_numpy()
     if len(distinct := np.unique(seen)) <= _FEW_VALUES:
         return distinct.tolist()
     if is_axis:

@@ -109,7 +109,7 @@ class Solution:
 
     @cached_property
     def best_predictive(self) -> SelectedModel:
-        return best_predictive(self.selection, self.predictor, self.again)
+        return best_predictive(self.selection, self.predictor, self.solve_again)
 
     def estimator(self, name: str) -> Coefficients:
         check_choice("estimator", name, ("bma", "hpm", "median", "best"))
@@ -169,12 +169,12 @@ class Solution:
     @cached_property
     def joint(self) -> np.ndarray:
         """The probability that both of two terms are in the model."""
-        if len(self.design.terms) > jointness.MAX_TERMS:
+        if len(self.design.terms) > jointness.MAX_JOINT_TERMS:
             raise ValueError(
-                f"Joint probabilities take at most {jointness.MAX_TERMS:,} terms, not "
+                f"Joint probabilities take at most {jointness.MAX_JOINT_TERMS:,} terms, not "
                 f"{len(self.design.terms):,}. Fit again with the most probable terms."
             )
-        joint = None if self.posterior.run else self.again(joint=True).joint
+        joint = None if self.posterior.run else self.solve_again(joint=True).joint
         return jointness.sampled_joint(self.posterior) if joint is None else joint
 
     @cached_property
@@ -208,9 +208,9 @@ class Solution:
             return known[:n]
         if n > _MAX_LISTED:
             raise ValueError(f"n must be at most {_MAX_LISTED:,}, not {n:,}.")
-        return self.again(n_top=n).top_models[:n]
+        return self.solve_again(n_top=n).top_models[:n]
 
-    def again(self, **wanted: Any) -> Posterior:
+    def solve_again(self, **wanted: Any) -> Posterior:
         """Repeat an exact fit, to collect something that the first pass did not keep."""
         method = "enumerate" if self.posterior.method == "enumerate" else "auto"
         return self.problem.solve(method, Stopping(), self.workers, **wanted)

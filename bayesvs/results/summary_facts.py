@@ -103,7 +103,7 @@ def fit_content(fit: Solution, alpha: float) -> FitContent:
         facts=_facts(fit) | checks,
         long_facts={
             **_assumptions(fit),
-            "Prior": describe(fit.prior),
+            "Prior": describe_prior(fit.prior),
             "Model prior": describe_model_prior(fit),
         },
         coefficients=coefficient_table(fit, alpha),
@@ -115,7 +115,7 @@ def fit_content(fit: Solution, alpha: float) -> FitContent:
     )
 
 
-def describe(prior: object) -> str:
+def describe_prior(prior: object) -> str:
     """A prior's repr, with long numbers, mappings and matrices cut short."""
     text = re.sub(r"\d+\.\d{7,}(e[+-]\d+)?", lambda number: f"{float(number[0]):.4g}", str(prior))
     return text if len(text) <= 120 else text[:100].rsplit(",", 1)[0] + ", ...)"
@@ -124,7 +124,7 @@ def describe(prior: object) -> str:
 def describe_model_prior(fit: Solution) -> str:
     if fit.treatment_probs is not None:
         return "raised for controls that predict the treatment"
-    return describe(fit.model_prior or "the prior's own")
+    return describe_prior(fit.model_prior or "the prior's own")
 
 
 def rsquared_label(variables: Variables | None) -> str:
@@ -301,7 +301,7 @@ def _notes(fit: Solution) -> list[str]:
             "them is part of its definition, or the same in other units, remove that term."
         )
     if problem.prior is not fit.prior and problem.prior != fit.prior:
-        notes.append(f"Fitted as {describe(problem.prior)}.")
+        notes.append(f"Fitted as {describe_prior(problem.prior)}.")
     notes += problem.notes(fit.posterior)
     if fit.prior.has_prior_probs and np.isnan(fit.prior_summary.inclusion).any():
         notes.append("The heredity rules are too many to work out the prior probabilities.")

@@ -15,7 +15,7 @@ from bayesvs.data.evaluation import factors, lags, operators, transforms
 from bayesvs.data.evaluation.context import Context, Contextual
 from bayesvs.data.evaluation.values import (
     ROWS,
-    Vector,
+    RVector,
     as_pandas,
     as_rows,
     as_text,
@@ -86,15 +86,15 @@ def _extreme(with_gaps: np.ufunc, without: np.ufunc) -> Callable[..., Any]:
     return extreme
 
 
-def _combine(*items: Any) -> Vector:
+def _combine(*items: Any) -> RVector:
     if any(isinstance(item, ROWS) for item in items):
         raise ValueError("c() makes a list of constants. For a factor, write C()")
-    return Vector(value for item in items for value in (item if np.ndim(item) else [item]))
+    return RVector(value for item in items for value in (item if np.ndim(item) else [item]))
 
 
 def _seq(
     first: float = 1, to: Any = None, by: Any = None, length_out: Any = None, **named: float
-) -> Vector:
+) -> RVector:
     first = named.pop("from", first)
     length_out = named.pop("length", length_out)
     if named or (to is None and None in (by, length_out)):
@@ -164,18 +164,18 @@ def _range(context: Context, *arguments: Any, na_rm: bool = True) -> Any:
     """R's for a column, and Python's for numbers."""
     if not columns_in(arguments):
         return range(*arguments)
-    return _summary(lambda x: Vector([x.min(), x.max()])).function(context, *arguments)
+    return _summary(lambda x: RVector([x.min(), x.max()])).function(context, *arguments)
 
 
 def _quantile(x: np.ndarray, probs: Any = (0, 0.25, 0.5, 0.75, 1), names: bool = True) -> Any:
     quantiles = np.quantile(x, probs)
-    return Vector(quantiles) if quantiles.ndim else quantiles
+    return RVector(quantiles) if quantiles.ndim else quantiles
 
 
 def _over_rows(method: str) -> Contextual:
     def function(context: Context, x: Any) -> Any:
         if not isinstance(x, ROWS):
-            return Vector(getattr(pd.Series(x), method)())
+            return RVector(getattr(pd.Series(x), method)())
         context.learned.is_recomputed = True
         return getattr(as_rows(numeric(x)), method)()
 

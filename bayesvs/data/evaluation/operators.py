@@ -12,7 +12,7 @@ from bayesvs.data.columns import Factor, is_zero_or_one
 from bayesvs.data.evaluation.values import (
     ROWS,
     NotNumericError,
-    Vector,
+    RVector,
     any_rows,
     as_pandas,
     as_rows,
@@ -116,13 +116,13 @@ def _binary(symbol: str, left: Any, right: Any) -> Any:
     return _LOGIC[symbol](logical(left), logical(right))
 
 
-def sequence(first: float, last: float, step: float) -> Vector:
+def sequence(first: float, last: float, step: float) -> RVector:
     steps = (last - first) / step
     if not 0 <= steps <= MAX_COLUMNS:
         raise ValueError(f"a range must have from 1 to {MAX_COLUMNS:,} values")
     # The allowance lets seq(0, 0.3, 0.1) reach its end.
     values = (first + count * step for count in range(int(steps + 1e-10) + 1))
-    return Vector(min(value, last) if step > 0 else max(value, last) for value in values)
+    return RVector(min(value, last) if step > 0 else max(value, last) for value in values)
 
 
 def _as_objects(value: Any) -> Any:
@@ -199,7 +199,7 @@ def check_subscript(owner: Any, key: Any) -> None:
     """Refuse ``x[1]`` and ``x[1:5]`` on a column or on R's vector, where both languages take it."""
     ends = [key.start, key.stop] if isinstance(key, slice) and key.step is None else [key]
     are_positions = all(type(end) is int and end > 0 for end in ends)
-    if are_positions and isinstance(owner, pd.Series | Vector):
+    if are_positions and isinstance(owner, pd.Series | RVector):
         raise AmbiguousError(
             "a subscript counts from 1 in R, and from 0 in patsy. To count from 0, write "
             "x.iloc[...] for a column and list(v)[...] for a vector"

@@ -32,7 +32,7 @@ class Detached:
     is_of_rows: bool = False
 
 
-class Vector(list):
+class RVector(list):
     """A constant that one of R's functions made, for which + and * are arithmetic."""
 
 
@@ -126,7 +126,7 @@ def any_rows(operands: tuple[Any, ...]) -> bool:
     # NumPy gives each column of a matrix its own constant, where R would recycle them down it.
     widths = {1, *(operand.shape[1] for operand in operands if isinstance(operand, pd.DataFrame))}
     if has_rows and any(
-        np.size(other) not in ({1} if isinstance(other, Vector) else widths)
+        np.size(other) not in ({1} if isinstance(other, RVector) else widths)
         for other in operands
         if not isinstance(other, ROWS)
     ):
