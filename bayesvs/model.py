@@ -98,16 +98,16 @@ class BayesVarSel(Pointing):
         check_choice("orthogonalize", orthogonalize, (None, *METHODS))
         check_choice("intercept", intercept, (True, False))
         roles = Roles(
-            always,
-            treatment,
-            weights,
-            absorb,
-            cluster,
-            instruments,
-            offset,
-            exposure,
-            as_family(family, dispersion),
-            missing,
+            always=always,
+            treatment=treatment,
+            weights=weights,
+            absorb=absorb,
+            cluster=cluster,
+            instruments=instruments,
+            offset=offset,
+            exposure=exposure,
+            family=as_family(family, dispersion),
+            missing=missing,
         )
         variables = read_arrays(endog, exog, roles, intercept=intercept)
         self.design = standardize(variables, orthogonalize)
@@ -194,16 +194,16 @@ class BayesVarSel(Pointing):
         except ValueError:
             raise ValueError(f"eval_env={eval_env} is more calls up than there are.") from None
         roles = Roles(
-            always,
-            treatment,
-            weights,
-            absorb,
-            cluster,
-            instruments,
-            offset,
-            exposure,
-            as_family(family, dispersion),
-            missing,
+            always=always,
+            treatment=treatment,
+            weights=weights,
+            absorb=absorb,
+            cluster=cluster,
+            instruments=instruments,
+            offset=offset,
+            exposure=exposure,
+            family=as_family(family, dispersion),
+            missing=missing,
         )
         variables = read_formula(
             formula, data, roles, subset=subset, heredity=heredity, eval_env=environment

@@ -313,7 +313,6 @@ def _offsets(
     if argument == "offset" or not parts:
         return parts
     [exposure] = parts
-    new_rows.fault(
-        exposure <= 0, lambda rows: check_exposure(exposure[rows], argument, index[rows])
-    )
-    return [np.log(np.where(exposure > 0, exposure, np.nan))]
+    wrong = exposure <= 0
+    new_rows.fault(wrong, lambda rows: check_exposure(exposure[rows], argument, index[rows]))
+    return [np.log(np.where(wrong, np.nan, exposure))]

@@ -233,12 +233,8 @@ class _Parser(Tokens):
 
     @staticmethod
     def is_callable(node: Node) -> bool:
-        return node.ungrouped.kind == "python" or node.kind in (
-            "name",
-            "attribute",
-            "index",
-            "call",
-        )
+        is_lambda = node.ungrouped.kind == "python"
+        return is_lambda or node.kind in ("name", "attribute", "index", "call")
 
     def atom(self) -> Node:
         kind, text, start = token = self.peek()

@@ -98,9 +98,8 @@ class Confinement:
             counts = np.count_nonzero(lacking, axis=1, keepdims=True)
             most = (_GROWTH - 1) * (added + 1 / np.maximum(counts * variances, self._slack))
             more = np.minimum(lacking, most)
-            precision = np.eye(roots.shape[2]) + (loadings * more[:, None]) @ loadings.swapaxes(
-                1, 2
-            )
+            information = (loadings * more[:, None]) @ loadings.swapaxes(1, 2)
+            precision = np.eye(roots.shape[2]) + information
             shrink = np.linalg.inv(np.linalg.cholesky(precision))
             roots[models] = roots[models] @ shrink.swapaxes(1, 2)
             added, loadings = added + more, shrink @ loadings

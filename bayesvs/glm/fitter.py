@@ -87,11 +87,8 @@ class Fitter:
         for k in np.unique(ks):
             same = np.flatnonzero(ks == k)
             parts = zip(*self._fit(models[same], SERIAL, True), strict=True)
-            yield (
-                same,
-                columns[firsts[same, None] + np.arange(k)],
-                NewtonFits(*map(np.concatenate, parts)),
-            )
+            own = columns[firsts[same, None] + np.arange(k)]
+            yield same, own, NewtonFits(*map(np.concatenate, parts))
 
     def mean_eta(self, models: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The weighted mean of the models' fitted linear predictors."""

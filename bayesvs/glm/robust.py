@@ -89,9 +89,8 @@ class RobustEvidence(GLMEvidence):
         assert full is not None
         gaps = np.maximum(self.fitter.deviances(models, workers) - full.deviance, 0.0)
         classical = np.maximum(residual_sums(sandwich.classical, models), 1e-300)
-        return sandwich.dof + gaps * np.minimum(
-            residual_sums(sandwich.robust, models) / classical, 1
-        )
+        ratios = np.minimum(residual_sums(sandwich.robust, models) / classical, 1)
+        return sandwich.dof + gaps * ratios
 
     def log_factors(self, k: np.ndarray, statistics: np.ndarray) -> np.ndarray:
         return self.prior.log_marginal(self.design, k, statistics)

@@ -71,10 +71,8 @@ def _sums(
     by_term, by_size = np.zeros(n_terms), np.zeros(n_terms + 1)
     by_pair, step = np.zeros((n_terms * joint,) * 2), max(1, 2**21 // n_terms)
     for start in range(0, len(models), step):
-        held, part = (
-            bits.unpack(models[start : start + step], n_terms),
-            weights[start : start + step],
-        )
+        held = bits.unpack(models[start : start + step], n_terms)
+        part = weights[start : start + step]
         by_term += part @ held
         by_size += np.bincount(held.sum(axis=1), part, minlength=n_terms + 1)
         if joint:

@@ -100,7 +100,7 @@ def _average_row(coefficients: Coefficients, shares: np.ndarray) -> LinearFuncti
 
 
 class _Rows(NamedTuple):
-    """Rows of a counterfactual, their weights, and their linear predictors at the posterior mean."""
+    """A counterfactual's rows, their weights, and their linear predictors at the posterior mean."""
 
     exog: np.ndarray
     weights: np.ndarray

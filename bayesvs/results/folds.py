@@ -22,13 +22,8 @@ def make_splits(
     if isinstance(folds, Real | str | None):
         count = n if groups is None else groups.n_levels
         folds = check_count("folds", min(10, count) if folds is None else folds, 2)
-        check_number(
-            "folds" if groups is None else f"With {count:,} clusters, folds",
-            folds,
-            2,
-            count,
-            closed=True,
-        )
+        name = "folds" if groups is None else f"With {count:,} clusters, folds"
+        check_number(name, folds, 2, count, closed=True)
         fold_of = np.random.default_rng(seed).permutation(count) % folds
         fold_of = fold_of if groups is None else fold_of[groups.codes]
         return [(np.flatnonzero(fold_of != f), np.flatnonzero(fold_of == f)) for f in range(folds)]

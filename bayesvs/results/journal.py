@@ -182,11 +182,10 @@ def _column(result: Any) -> _Column:
     elif np.ndim(getattr(result, "params", 0)) == 1 and hasattr(result, "model"):
         column = _linearmodels(result) if hasattr(result, "std_errors") else _statsmodels(result)
     else:
+        hint = " Did you call fit()?" if hasattr(result, "fit") else ""
         raise TypeError(
             "results must be fits, marginal effects, selected models, or results of statsmodels or "
-            f"linearmodels with one equation, not {type(result).__name__}."
-            + " Did you call fit()?"
-            * hasattr(result, "fit")
+            f"linearmodels with one equation, not {type(result).__name__}.{hint}"
         )
     if column.variables is None:
         # What statsmodels' add_constant makes is the same intercept.
@@ -205,9 +204,9 @@ def _with_fixed_effects(column: _Column) -> _Column:
     many = [term for term, count in Counter(terms.values()).items() if count + 1 >= MANY_LEVELS]
     absorbed = [factor.name for factor in variables.absorbed] if variables else []
     # Beside dummies that are not shown, the intercept is only the effect of their base level.
-    hidden = {name for name, term in terms.items() if term in many} | (
-        {INTERCEPT} if many else set()
-    )
+    hidden = {name for name, term in terms.items() if term in many}
+    if many:
+        hidden.add(INTERCEPT)
     return column._replace(
         estimates=[e for e in column.estimates if e.name not in hidden],
         effects=[_AS_FACTOR.sub(r"\1", name) for name in (*column.effects, *absorbed, *many)],

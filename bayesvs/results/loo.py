@@ -61,10 +61,8 @@ class _Forecasts(NamedTuple):
         """The residual, the mean squared error and the cdf at `y`."""
         errors, dof = y[:, None] - self.centres, self.dof
         inflation = np.divide(1, 1 - 2 / dof, out=np.full(len(dof), np.inf), where=dof > 2)
-        squares, cdf = (
-            errors**2 + self.scales**2 * inflation,
-            quick_t_cdf(errors / self.scales, dof)[0],
-        )
+        squares = errors**2 + self.scales**2 * inflation
+        cdf = quick_t_cdf(errors / self.scales, dof)[0]
         shares = np.maximum(shares, 1e-300)
         return [np.einsum("ij,ij->i", shares, values) for values in (errors, squares, cdf)]
 

@@ -59,9 +59,8 @@ def read_rows(
     if weights is not None and variables.family:
         raise ValueError("weights are the precisions of a linear model's errors. Leave them out.")
     if weights is not None:
-        return rows, encoder.weights(
-            pd.DataFrame(rows.exog, rows.index) if new is None else new, weights
-        )
+        data = pd.DataFrame(rows.exog, rows.index) if new is None else new
+        return rows, encoder.weights(data, weights)
     if new is None and variables.weights is not None:
         return rows, variables.weights
     return rows, np.broadcast_to(1.0, len(rows.exog))
@@ -197,9 +196,8 @@ class Prediction(Pointing):
             errors = rng.standard_normal((size, len(cells)))[:, cells]
             values += sigma * errors * points.flat[:, 0]
         if self._family is None:
-            return values + sigma * np.sqrt(self._noise(slice(None))) * rng.standard_normal(
-                values.shape
-            )
+            sds = sigma * np.sqrt(self._noise(slice(None)))
+            return values + sds * rng.standard_normal(values.shape)
         known = np.isfinite(points.base + points.slopes.sum(axis=1) + self._trials)
         values[:, known] = self._family.draw(values[:, known], rng, self._trials[known])
         values[:, ~known] = np.nan

@@ -78,15 +78,14 @@ def _maximum_likelihood(columns: ModelColumns, family: Family, options: dict[str
         endog = pd.DataFrame(
             {name: count.to_numpy() for name, count in counts.items()}, endog.index
         )
-    weights = variables.weights
+    if (weights := variables.weights) is not None:
+        weights = weights / np.average(weights, weights=variables.trials)
     model = GLM(
         endog,
         pd.DataFrame(columns.fitted(), variables.index, columns.names),
         family.to_statsmodels(),
         offset=None if variables.offset is None else variables.offset.copy(),
-        var_weights=None
-        if weights is None
-        else weights / np.average(weights, weights=variables.trials),
+        var_weights=weights,
     )
     return model.fit(**{"scale": family.dispersion and float(family.dispersion)} | options)
 

@@ -7,6 +7,7 @@ transforms learned. So the fit's own encoder makes the columns.
 from collections import OrderedDict
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -40,13 +41,8 @@ class ModelColumns:
         self._sources = None if design.orthogonalize else places
         widths = {t.name: np.isin(t.columns, self._flat).sum() for t in variables.flat_terms}
         widths |= {design.terms[t]: design.widths[t] for t in terms}
-        self.slices = {
-            name: slice(int(stop - width), int(stop))
-            for (name, width), stop in zip(
-                widths.items(), np.cumsum([*widths.values()]), strict=True
-            )
-            if width
-        }
+        ends = pairwise(np.cumsum([0, *widths.values()]).tolist())
+        self.slices = {t: slice(a, b) for t, (a, b) in zip(widths, ends, strict=True) if a < b}
 
     def fitted(self) -> np.ndarray:
         return self.of(self.design.variables.coded_rows)
@@ -91,9 +87,8 @@ class ModelColumns:
 def attach_formula(results: Any, columns: ModelColumns) -> None:
     model, predictor = results.model, _Predictor(results, columns)
     model.data = _FormulaData(model.data.orig_endog, model.data.orig_exog, columns)
-    terms = ["0"] * (INTERCEPT not in columns.slices) + [
-        t for t in columns.slices if t != INTERCEPT
-    ]
+    terms = [] if INTERCEPT in columns.slices else ["0"]
+    terms += [term for term in columns.slices if term != INTERCEPT]
     model.formula = f"{columns.design.variables.response} ~ {' + '.join(terms) or '1'}"
     results.predict, results.get_prediction = predictor.predict, predictor.get_prediction
 

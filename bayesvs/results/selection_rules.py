@@ -55,14 +55,10 @@ class Selection:
         check_alpha(alpha)
         self.problem.require_classical_errors("The Zcut rule", "median_model")
         design = self.design
-        squares = (
-            means[: design.n_columns] ** 2
-            * design.nobs
-            / self.problem.prior.variance_estimate(design)
-        )
-        strength = np.add.reduceat(squares, design.starts[:-1]) / special.chdtri(
-            design.widths, alpha
-        )
+        variance = self.problem.prior.variance_estimate(design)
+        squares = means[: design.n_columns] ** 2 * design.nobs / variance
+        cuts = special.chdtri(design.widths, alpha)
+        strength = np.add.reduceat(squares, design.starts[:-1]) / cuts
         order = np.argsort(-strength, kind="stable")[: np.sum(strength >= 1)]
         return self._from_strongest(order.tolist(), self.posterior.is_exact)
 

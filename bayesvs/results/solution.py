@@ -182,11 +182,9 @@ class Solution:
         """Each measure of jointness, for every pair of terms."""
         if not self.posterior.is_exact:
             return jointness.estimated_measures(self.joint, self.problem.space, self.posterior)
-        is_enumerated = self.posterior.method == "enumerate"
-        solves = _JOINTNESS_MODELS // self.problem.count[0] if is_enumerated else 0
-        solves = min(max(solves, 4), _JOINTNESS_SOLVES) * (
-            is_enumerated and not self.problem.family
-        )
+        solves = 0
+        if self.posterior.method == "enumerate" and not self.problem.family:
+            solves = min(max(_JOINTNESS_MODELS // self.problem.count[0], 4), _JOINTNESS_SOLVES)
         return jointness.exact_measures(self.joint, self.problem.space, self._without, solves)
 
     def _without(self, terms: list[int]) -> tuple[float, np.ndarray]:

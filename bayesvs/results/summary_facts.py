@@ -291,11 +291,8 @@ def _notes(fit: Solution) -> list[str]:
         notes.append(
             "Under these errors the fixed effects, and the intercept with them, have no sd."
         )
-    best = fit.selection.highest
-    if (
-        problem.family is None
-        and residual_sums(design, best.packed[None])[0] < _SUSPICIOUS * design.null_rss
-    ):
+    best, least = fit.selection.highest, _SUSPICIOUS * design.null_rss
+    if problem.family is None and residual_sums(design, best.packed[None])[0] < least:
         notes.append(
             f"The response is all but an exact function of {quoted(best.terms)}. If one of "
             "them is part of its definition, or the same in other units, remove that term."

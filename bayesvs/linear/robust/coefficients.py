@@ -66,9 +66,8 @@ class RobustCoefficients:
             shared = fits.roots * np.sqrt(flat)[:, None, None]
             shared[:, :k] *= (cross / flat)[:, None, None]
             own = np.sqrt(np.maximum(slope - cross**2 / flat, 0))[:, None, None] * fits.roots[:, :k]
-            own = np.pad(
-                np.dstack([own, sd_s * fits.slopes]), [(0, 0), (0, shared.shape[1] - k), (0, 0)]
-            )
+            own = np.dstack([own, sd_s * fits.slopes])
+            own = np.pad(own, [(0, 0), (0, shared.shape[1] - k), (0, 0)])
             matched = fits._replace(slopes=mean_s * fits.slopes, roots=np.dstack([shared, own]))
             weights, variance = sample.weights[fits.rows], np.sum(probs * variances, axis=1)
             batches.append(self._components(matched, weights, variance, np.inf))
@@ -123,14 +122,11 @@ class RobustCoefficients:
     ) -> _Estimates:
         """With a model's columns ``Z Q U``, its slopes are ``U^-1 Q'`` times the coordinates."""
         estimate, (count, k), j = self.estimate, columns.shape, self.estimate.fit.n_joined
-        stacked, rank = (
-            estimate.fit.loadings[j:].T[j + columns].transpose(0, 2, 1),
-            len(estimate.fit.columns),
-        )
+        stacked = estimate.fit.loadings[j:].T[j + columns].transpose(0, 2, 1)
+        rank = len(estimate.fit.columns)
         if ridge is not None:
-            stacked = np.concatenate(
-                [stacked, np.sqrt(ridge[columns])[..., None] * np.eye(k)], axis=1
-            )
+            penalty = np.sqrt(ridge[columns])[..., None] * np.eye(k)
+            stacked = np.concatenate([stacked, penalty], axis=1)
         bases, upper = np.linalg.qr(stacked) if k else (stacked, np.empty((count, 0, 0)))
         maps = np.zeros((count, k + j, j + rank))
         maps[:, :k, j:], maps[:, k:, :j] = bases[:, :rank].transpose(0, 2, 1), np.eye(j)
@@ -147,9 +143,8 @@ class RobustCoefficients:
         """The design's flat coordinates. They differ from those of Z under instruments alone."""
         j = self.estimate.fit.n_joined
         loadings = self.estimate.fit.loadings[:j]
-        return np.linalg.inv(loadings[:, :j]) @ (
-            along_z - loadings.T[j + columns].transpose(0, 2, 1) @ slopes
-        )
+        left = along_z - loadings.T[j + columns].transpose(0, 2, 1) @ slopes
+        return np.linalg.inv(loadings[:, :j]) @ left
 
     def _flat_means(self, columns: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         along_z = self.estimate.fit.coordinates[: self.estimate.fit.n_joined, None]

@@ -63,9 +63,8 @@ def least_squares(design: Design, joined_flat: np.ndarray) -> FullFit:
         columns = design.independent()
         upper = np.linalg.qr(factor[:, columns])[0].T @ factor
     to_standard = design.to_standard
-    to_basis = linalg.solve_triangular(
-        upper[:, columns], to_standard[:, k0 + columns].T, trans="T"
-    ).T
+    to_columns = to_standard[:, k0 + columns]
+    to_basis = linalg.solve_triangular(upper[:, columns], to_columns.T, trans="T").T
     return FullFit(
         joined_flat=joined_flat,
         columns=columns,
@@ -80,9 +79,8 @@ def least_squares(design: Design, joined_flat: np.ndarray) -> FullFit:
 def two_stage(design: Design, ols: FullFit) -> FullFit:
     """In Z, the direction that the treatment adds gives way to the instruments' fit of it."""
     variables = design.variables
-    own = term_directions(design, ols.joined_flat, ols.columns, ols.factor)[
-        str(variables.treatment)
-    ]
+    directions = term_directions(design, ols.joined_flat, ols.columns, ols.factor)
+    own = directions[str(variables.treatment)]
     basis, residuals = ols.read(design, slice(None))
     treated = basis @ own
     instruments = _beyond_controls(design, ols, basis, treated)

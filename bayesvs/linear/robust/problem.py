@@ -41,9 +41,8 @@ class RobustProblem(LinearProblem):
         design, estimate = self.design, self.estimate
         candidates = slice(estimate.fit.n_joined, None)
         root = np.linalg.cholesky(estimate.cov[candidates, candidates] / estimate.variance)
-        data = np.column_stack([estimate.fit.loadings, estimate.fit.coordinates])[
-            candidates, candidates
-        ]
+        data = np.column_stack([estimate.fit.loadings, estimate.fit.coordinates])
+        data = data[candidates, candidates]
         data = np.pad(linalg.solve_triangular(root, data, lower=True), [(0, 1), (0, 0)])
         data[-1, -1] = np.sqrt(estimate.dof * estimate.variance)
         for start, stop in pairwise(design.starts):
@@ -75,10 +74,8 @@ class RobustProblem(LinearProblem):
         """The flat columns whose coefficients depend on the fixed effects."""
         columns = np.intersect1d(self.design.flat.columns, self.design.reported_columns)
         flat = self.design.coefficients(columns).flat
-        is_joined = np.isclose(
-            np.sum((flat @ self.joined_flat) ** 2, 1), np.sum(flat**2, 1), 1e-6, 0
-        )
-        return columns[~is_joined]
+        joined = np.sum((flat @ self.joined_flat) ** 2, axis=1)
+        return columns[~np.isclose(joined, np.sum(flat**2, axis=1), rtol=1e-6, atol=0)]
 
     @cached_property
     def first_stage_f(self) -> float | None:
@@ -131,15 +128,10 @@ class RobustProblem(LinearProblem):
         """Each model takes its own QR decomposition, so with hundreds of columns fewer are."""
         return int(np.clip(_SUMMING_WORK / (k + len(self.estimate.cov)) ** 3, 32, MAX_EXACT_MODELS))
 
-    def _affordable(self, sample: Sample, components: int) -> int:
-        k = (
-            sample.weights @ bits.totals(sample.models, self.design.widths)
-            + self.estimate.fit.n_joined
-        )
-        return max(affordable_components(components, k, len(self.estimate.cov)), 1)
-
     def mixture(self, sample: Sample, components: int) -> Mixture:
-        count = self._affordable(sample, components)
+        k = sample.weights @ bits.totals(sample.models, self.design.widths)
+        k += self.estimate.fit.n_joined
+        count = max(affordable_components(components, k, len(self.estimate.cov)), 1)
         return self.coefficients.mixture(sample.thinned(count), count)
 
     def conditional(self, model: np.ndarray, seed: int) -> Mixture:

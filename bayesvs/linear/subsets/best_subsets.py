@@ -8,6 +8,7 @@ import numpy as np
 from bayesvs.compiled.simd import WIDTH, padded
 from bayesvs.design.regression import Regression
 from bayesvs.design.triangular import triangular
+from bayesvs.linear.evidence import MIN_Q
 from bayesvs.linear.least_squares import forward_path, residual_sums
 from bayesvs.linear.subsets.bound_kernel import DEPTH, FREE, FRESH, WORK, BoundSearch, explore
 from bayesvs.linear.wide_terms import Projection, wide_choices, wide_terms
@@ -38,7 +39,7 @@ class Subsets(NamedTuple):
     def of(cls, design: Regression, models: np.ndarray) -> "Subsets":
         """Models that were found in some other way."""
         sizes, ks = bits.sizes(models), bits.totals(models, design.widths).astype(int)
-        shares = np.clip(residual_sums(design, models) / design.null_rss, 1e-30, 1.0)
+        shares = np.clip(residual_sums(design, models) / design.null_rss, MIN_Q, 1.0)
         return cls(models, sizes, ks, shares, False)
 
     def joined(self, other: "Subsets") -> "Subsets":
@@ -86,7 +87,7 @@ def best_subsets(
         models=search.best_models[found],
         sizes=sizes[found],
         ks=(sizes + extras)[found],
-        shares=np.clip(search.best_rss[found], 1e-30, 1.0),
+        shares=np.clip(search.best_rss[found], MIN_Q, 1.0),
         exact=bool(complete and search.status[DEPTH] < 0),
     )
 
@@ -107,7 +108,7 @@ def _given_wide_terms(
             ranking = np.searchsorted(terms, [term for term in promising if term in free]).tolist()
             found = best_subsets(rest, room, ranking, max(budget / len(choices), QUICK / 16))
         models = ([*held, *terms[places]] for places in bits.terms_of(found.models))
-        shares = np.clip(found.shares * rest.null_rss / design.null_rss, 1e-30, 1.0)
+        shares = np.clip(found.shares * rest.null_rss / design.null_rss, MIN_Q, 1.0)
         packed = bits.pack_terms(models, space.n_terms)
         parts.append((packed, found.sizes + len(held), found.ks + k, shares, [found.exact]))
     packed, sizes, ks, shares, exact = map(np.concatenate, zip(*parts, strict=True))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesvs.design.regression import Regression
+from bayesvs.linear.evidence import MIN_Q
 from bayesvs.linear.least_squares import residual_sums
 from bayesvs.linear.subsets.swept_fit import SweptFit
 from bayesvs.search import bits
@@ -46,7 +47,7 @@ def stepwise_models(
 
 def _beats(design: Regression, model: np.ndarray, others: np.ndarray, cost: float) -> bool:
     models = np.vstack([bits.unique(others), model])
-    shares = np.maximum(residual_sums(design, models) / design.null_rss, 1e-30)
+    shares = np.maximum(residual_sums(design, models) / design.null_rss, MIN_Q)
     scores = np.log(shares) + cost * bits.totals(models, design.widths)
     return bool(scores[-1] < scores[:-1].min())
 
@@ -105,9 +106,10 @@ class _Stepper:
                     ends.append(fit.is_in.copy())
             fits = [fit.fork() for _ in range(len(choices) - 1)] + [fit]
             for own, (term, agreed) in zip(fits, choices.items(), strict=False):
-                barred = (
-                    (spanned if own.is_in[term] else set()) if own.flip(term) else {*spanned, term}
-                )
+                if not own.flip(term):
+                    barred = {*spanned, term}
+                else:  # Without a dropped term, what was spanned may no longer be.
+                    barred = spanned if own.is_in[term] else set()
                 pending.append((own, agreed, barred, steps_left - 1))
         return ends
 

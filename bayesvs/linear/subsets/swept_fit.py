@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from bayesvs.design.regression import Regression
+from bayesvs.linear.evidence import MIN_Q
 
 # A step that cancels all but this share of a number is taken by fitting afresh.
 _TRUSTED = 1e-7
@@ -43,7 +44,7 @@ class SweptFit:
     @property
     def share(self) -> float:
         """The RSS, over that of the smallest model."""
-        return max(float(self._along_y[-1]), 1e-30)
+        return max(float(self._along_y[-1]), MIN_Q)
 
     def shares_after(self) -> np.ndarray:
         """For each term, the share once it has come in or gone out."""
