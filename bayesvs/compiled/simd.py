@@ -58,6 +58,11 @@ def _broadcast(context: Any, builder: Any, value: Any, source: types.Type, targe
     return builder.shuffle_vector(first, empty, ir.VectorType(cgutils.int32_t, WIDTH)(None))
 
 
+def _as_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    kind, pairs = signature.return_type, zip(arguments, signature.args, strict=True)
+    return [_broadcast(context, builder, value, source, kind) for value, source in pairs]
+
+
 def _define(operation: Callable, on_floats: Any, on_integers: str = "") -> None:
     """Give an operator its meaning for two vectors, or for a vector and a number."""
 
@@ -69,9 +74,8 @@ def _define(operation: Callable, on_floats: Any, on_integers: str = "") -> None:
     @lower_builtin(operation, Vector, types.Number)
     @lower_builtin(operation, types.Number, Vector)
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind, pairs = signature.return_type, zip(arguments, signature.args, strict=True)
-        a, b = (_broadcast(context, builder, value, source, kind) for value, source in pairs)
-        if kind.dtype == types.int64:
+        a, b = _as_vectors(context, builder, signature, arguments)
+        if signature.return_type.dtype == types.int64:
             return getattr(builder, on_integers)(a, b)
         if callable(on_floats):
             return on_floats(builder, a, b)
@@ -86,10 +90,6 @@ def smaller(a: Any, b: Any) -> Any:
     """The smaller in each lane; `b` where `a` is NaN. For compiled code only."""
 
 
-def if_above(a: Any, b: Any) -> Any:
-    """1 in each lane where `a` is above `b`, else 0. For compiled code only."""
-
-
 _define(operator.add, "fadd", "add")
 _define(operator.sub, "fsub", "sub")
 _define(operator.mul, "fmul")
@@ -101,10 +101,20 @@ _define(operator.lshift, None, "shl")
 _define(operator.rshift, None, "ashr")
 _define(larger, lambda build, a, b: build.select(build.fcmp_ordered(">", a, b), a, b))
 _define(smaller, lambda build, a, b: build.select(build.fcmp_ordered("<", a, b), a, b))
-_define(if_above, lambda build, a, b: build.uitofp(build.fcmp_ordered(">", a, b), a.type))
+
+
+def _forbid_unrolling(builder: Any) -> None:
+    """Loops over vectors are short: unrolled, they spend more on setting up and compile slowly.
+
+    LLVM leaves a loop alone if it holds a convergent call, and this one becomes no instruction.
+    """
+    nothing = ir.FunctionType(ir.VoidType(), [])
+    marker = cgutils.get_or_insert_function(builder.module, nothing, "llvm.sideeffect")
+    builder.call(marker, [], attrs=("convergent",))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    _forbid_unrolling(builder)
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, arguments[0])
     cell = cgutils.get_item_pointer(context, builder, kind, array, arguments[1:3])
@@ -142,6 +152,33 @@ def reinterpret(typing: Any, value: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(result))
 
     return result(value), emit
+
+
+@intrinsic
+def if_above(typing: Any, a: Any, b: Any, value: Any) -> Any:
+    """The value in each lane where `a` is above `b`, else 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right, chosen = _as_vectors(context, builder, signature, arguments)
+        return builder.select(builder.fcmp_ordered(">", left, right), chosen, chosen.type(None))
+
+    return a(a, b, value), emit
+
+
+@intrinsic
+def polynomial(typing: Any, coefficients: Any, x: Any) -> Any:
+    """By Horner's rule, from a tuple of numbers or of vectors with the highest power first."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total, *lower = (
+            _broadcast(context, builder, value, coefficients.dtype, x)
+            for value in cgutils.unpack_tuple(builder, arguments[0])
+        )
+        for value in lower:
+            total = builder.fadd(builder.fmul(total, arguments[1], flags=_FAST), value, flags=_FAST)
+        return total
+
+    return x(coefficients, x), emit
 
 
 @intrinsic

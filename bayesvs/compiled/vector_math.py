@@ -7,15 +7,15 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from bayesvs.compiled.jit import inlined
-from bayesvs.compiled.simd import if_above, larger, reinterpret, smaller
+from bayesvs.compiled.simd import if_above, larger, polynomial, reinterpret, smaller
 
 _LOG2 = math.log(2)
 
 
-def _economized(taylor: list[float], degree: int, low: float, high: float) -> np.ndarray:
+def _economized(taylor: list[float], degree: int, low: float, high: float) -> tuple[float, ...]:
     """The Chebyshev polynomial that does a longer series' work on a range, highest power first."""
     shorter = Chebyshev.interpolate(Polynomial(taylor), degree, [low, high])
-    return shorter.convert(kind=Polynomial).coef[::-1].copy()
+    return tuple(shorter.convert(kind=Polynomial).coef[::-1].tolist())
 
 
 # Of (exp(x) - 1) / x, and of 2 atanh(x) / x in x^2: so exp(0) and log(1) are exact.
@@ -33,11 +33,8 @@ def exp(x: Any) -> Any:
     bounded = smaller(larger(x, -300.0), 600.0)
     rounded = bounded * (1 / _LOG2) + (_ROUNDER + _BIAS)
     rest = bounded - (rounded - (_ROUNDER + _BIAS)) * _LOG2
-    series = rest * _EXP_SERIES[0] + _EXP_SERIES[1]
-    for power in range(2, 8):
-        series = series * rest + _EXP_SERIES[power]
-    scale = reinterpret(reinterpret(rounded) << 52) * if_above(x, -300.0)
-    return series * rest * scale + scale
+    scale = if_above(x, -300.0, reinterpret(reinterpret(rounded) << 52))
+    return polynomial(_EXP_SERIES, rest) * (rest * scale) + scale
 
 
 @inlined
@@ -47,8 +44,4 @@ def log(x: Any) -> Any:
     power = reinterpret((bits >> 52) & 2047 | _ROUNDER_BITS) - (_ROUNDER + _BIAS)
     rest = reinterpret((bits & 2**52 - 1) + _ROOT_HALF_BITS)
     ratio = (rest - 1.0) / (rest + 1.0)
-    square = ratio * ratio
-    series = square * _ATANH_SERIES[0] + _ATANH_SERIES[1]
-    for term in range(2, 7):
-        series = series * square + _ATANH_SERIES[term]
-    return power * _LOG2 + ratio * series
+    return power * _LOG2 + ratio * polynomial(_ATANH_SERIES, ratio * ratio)

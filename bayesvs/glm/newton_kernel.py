@@ -161,7 +161,7 @@ def _pass(problem: NewtonProblem, scratch: Scratch, k: int) -> float:
                 loglike, score = y * eta - information, y - information
             else:
                 # From the tail beyond |eta|, so that no probability underflows or rounds to 1.
-                up = if_above(eta, 0.0)
+                up = if_above(eta, 0.0, 1.0)
                 sign, against = 2.0 * up - 1.0, up * load(rows, COMPLEMENT, i) + (1.0 - up) * y
                 if problem.kind == LOGIT:
                     loglike, score, information = _logit(sign * eta, against)

@@ -10,6 +10,7 @@ from bayesvs.compiled.simd import (
     lane_sum,
     larger,
     load,
+    polynomial,
     smaller,
     store,
 )
@@ -17,12 +18,12 @@ from bayesvs.compiled.vector_math import exp, log
 from bayesvs.linear.enumeration.tree_state import (
     CARRY,
     COLUMN_BITS,
+    NOISE,
     SAMPLED,
     SCORE,
     SEEN,
     SIGMA2,
     STEP,
-    TOTAL,
     Tally,
     WalkPlan,
     WalkWorkspace,
@@ -48,7 +49,7 @@ def weigh(
 ) -> None:
     """Turn leaves into weights and moments, and add them to the tally."""
     base, leaf, sums, keys = work.bases[frame], work.leaf, tally.sums, work.keys[slot]
-    mass, first, by_counts = work.mass[frame], work.first[frame], work.by_counts[slot]
+    moments, by_counts = work.moments, work.by_counts[slot]
     form, s = plan.conjugate, plan.shrinkage
     # The lanes that fill up the last vector must count for nothing.
     store(work.offsets, slot, count, -np.inf)
@@ -77,46 +78,43 @@ def weigh(
             store(work.starts, 0, lane, start)
             store(leaf, _POSITION, lane, position)
 
-    varies = len(table.shrinkage) > 0
-    for row in range(0 if form.holds else 1 + 2 * varies):
+    for row in range(0 if form.holds else 1 + 2 * plan.lead):
         pieces = table.shrinkage[row - 1] if row else table.evidence
         for lane in range(0, count, WIDTH):
-            c, x = gather_rows(pieces, work.starts, lane), load(leaf, _POSITION, lane)
-            high = ((c[0] * x + c[1]) * x + c[2]) * x + c[3]
-            store(leaf, _SCORE + row, lane, (((high * x + c[4]) * x + c[5]) * x + c[6]) * x + c[7])
+            value = polynomial(gather_rows(pieces, work.starts, lane), load(leaf, _POSITION, lane))
+            store(leaf, _SCORE + row, lane, value)
 
     # The loops are short, so that their values fit in the processor's registers.
     for lane in range(0, count, WIDTH):
         score = load(leaf, _SCORE, lane) + load(work.offsets, slot, lane)
         score = larger(score + load(by_counts, _LEVEL, lane), -1e300)
         store(leaf, _SCORE, lane, score)
-        store(mass, 0, lane, exp(score))
+        store(moments, base, lane, exp(score))
 
     total_score = load(sums, SCORE, 0)
     total = total_score * 0.0
     best = total - np.inf
     for lane in range(0, count, WIDTH):
-        score, weight = load(leaf, _SCORE, lane), load(mass, 0, lane)
+        score, weight = load(leaf, _SCORE, lane), load(moments, base, lane)
         store(by_counts, WEIGHT, lane, load(by_counts, WEIGHT, lane) + weight)
         total, best = total + weight, larger(score, best)
         total_score = total_score + weight * score
-    store(sums, TOTAL, 0, load(sums, TOTAL, 0) + total)
     store(sums, SCORE, 0, total_score)
 
     # A fixed shrinkage is left out here, and put in when the walk is done.
-    for lane in range(0, count * plan.moments, WIDTH):
-        weight, r2 = load(mass, 0, lane), 1.0 - load(work.factor, base, lane)
+    for lane in range(0, count, WIDTH):
+        weight, r2 = load(moments, base, lane), 1.0 - load(work.factor, base, lane)
         scale = load(by_counts, _VARIANCE_SCALE, lane)
-        if varies:
+        if plan.lead:
             mean, square = weight * load(leaf, _MEAN, lane), weight * load(leaf, _SQUARE, lane)
-            store(first, 0, lane, 0.0 - mean)
-            store(work.second, base, lane, square)
-            store(mass, 1, lane, weight * plan.known_variance + scale * (mean - r2 * square))
+            store(moments, base + 1, lane, 0.0 - mean)
+            store(moments, base + 2, lane, square)
+            noise = weight * plan.known_variance + scale * (mean - r2 * square)
             sigma2 = weight * plan.known_variance + scale * (weight - r2 * mean)
             store(sums, SIGMA2, 0, load(sums, SIGMA2, 0) + sigma2)
         else:
-            store(work.second, base, lane, weight)
-            store(mass, 1, lane, weight * (plan.known_variance / s + scale * (1.0 / s - r2)))
+            noise = weight * (plan.known_variance / s + scale * (1.0 / s - r2))
+        store(moments, base + NOISE, lane, noise)
 
     latest, contends, state = lane_sum(total), any_above(best, tally.top_scores[0]), tally.sampling
     for lane in range(count * contends):
@@ -127,12 +125,12 @@ def weigh(
         state[CARRY] += latest
         return
     for start in range(0, count, WIDTH):
-        passed = state[CARRY] + lane_sum(load(mass, 0, start))
+        passed = state[CARRY] + lane_sum(load(moments, base, start))
         if passed < state[STEP]:
             state[CARRY] = passed
             continue
         for lane in range(start, min(start + WIDTH, count)):
-            _offer(tally, mass[0, lane], work.models[slot], lane)
+            _offer(tally, moments[base, lane], work.models[slot], lane)
             while state[SAMPLED] == len(tally.sample_weights):
                 # Out of room: offer the sample to itself at a larger step.
                 state[STEP] = max(2 * state[STEP], state[SEEN] / state[SAMPLED] / 16)

@@ -13,11 +13,11 @@ from bayesvs.linear.enumeration.tree_kernel import triangle, walk
 from bayesvs.linear.enumeration.tree_state import (
     CARRY,
     COLUMN_BITS,
+    NOISE,
     SAMPLED,
     SCORE,
     SIGMA2,
     STEP,
-    TOTAL,
     Tally,
     WalkPlan,
     WalkWorkspace,
@@ -83,15 +83,20 @@ def sum_subtree(
 
 def lanes_that_fit(widths: np.ndarray, n_forced: int = 0) -> int:
     """How many lanes the scratch space has room for, with terms of these widths; 0 if none."""
-    room = _WORK_FLOATS // _rows(widths, n_forced)
+    left = np.append(np.cumsum(widths[::-1])[::-1], 0)
+    room = _WORK_FLOATS // _rows(_heights(left, joint=False), n_forced)
     wanted = min(_LANES, 2 ** min(len(widths) - n_forced, 16), max(room - WIDTH, WIDTH))
     return wanted if 3 * room >= wanted + WIDTH else 0
 
 
-def _rows(widths: np.ndarray, n_forced: int) -> int:
+def _heights(left: np.ndarray, joint: bool) -> np.ndarray:
+    """By level: the rows of a frame's larger triangle, and those before the next frame's base."""
+    return triangle(left + 2) - NOISE + joint * np.arange(len(left))[::-1]
+
+
+def _rows(heights: np.ndarray, n_forced: int) -> int:
     """Scratch, the root's frame, and at most two more frames for each free level."""
-    left = np.append(np.cumsum(widths[::-1])[::-1], 0)
-    return int(triangle(left[0] + 2) + 2 * sum(map(triangle, (left[n_forced:] + 1).tolist())))
+    return int(2 * heights[0] + 2 * heights[n_forced:].sum())
 
 
 def _walk_once(
@@ -104,12 +109,12 @@ def _walk_once(
     plan = _plan(tree, terms, len(forced), columns, upper.diagonal(), log_known)
     work, tally = _allocate(tree, plan)
     # The kernel numbers the columns from the end, and packs the triangle row after row.
-    root = slice(work.bases[0], work.bases[1])
+    root = slice(work.bases[0], work.bases[0] + triangle(len(columns)))
     work.factor[root, 0] = upper[::-1, ::-1][np.tri(len(columns), dtype=bool)]
     tally.sampling[STEP] = np.exp(min(log_known - tree.reference, 700)) / len(tally.sample_weights)
     tally.sampling[CARRY] = tally.sampling[STEP] / 2
     walk(plan, tree.rules, tree.table, work, tally)
-    return _read_sums(tree, terms, places[::-1], work, tally)
+    return _read_sums(tree, plan, places[::-1], work, tally)
 
 
 def _unit_triangle(matrix: np.ndarray) -> np.ndarray:
@@ -124,30 +129,29 @@ def _unit_triangle(matrix: np.ndarray) -> np.ndarray:
 
 
 def _read_sums(
-    tree: Tree, terms: np.ndarray, from_end: np.ndarray, work: WalkWorkspace, tally: Tally
+    tree: Tree, plan: WalkPlan, from_end: np.ndarray, work: WalkWorkspace, tally: Tally
 ) -> PosteriorSums:
     """The finished walk's sums, put back in the design's order of terms and columns."""
     # Lanes hand their weight to `by_size` only when their size changes, so some is still there.
     sizes = work.keys[:, COUNTS].ravel() >> 32
     np.add.at(tally.by_size, sizes, work.by_counts[:, WEIGHT].ravel())
 
-    starts, lower = tree.rules.starts, np.tri(len(from_end), dtype=bool)
-    n_terms = len(starts) - 1
-    own = np.zeros(lower.shape)
-    noise = 0.0
-    if tree.wanted.moments:
-        own[lower] = work.second[work.bases[0] : work.bases[1], 0]
-        noise = work.mass[0, 1, 0] * tree.shrinkage**2
+    terms, n_terms, base = plan.terms, len(tree.linked), work.bases[0]
+    total, noise = work.moments[[base, base + NOISE], 0] * [1.0, tree.shrinkage**2]
     first, second = np.zeros(len(tree.columns) + 1), np.zeros((len(tree.columns) + 1,) * 2)
-    second[np.ix_(from_end, from_end)] = np.where(lower, own, own.T) * tree.shrinkage**2
-    varies = len(tree.table.shrinkage) > 0
-    first[from_end] = work.first[0, :, 0] if varies else -own[:, 0] * tree.shrinkage
+    if plan.moments:
+        lower = np.tri(plan.lead + len(from_end), dtype=bool)
+        own = np.zeros(lower.shape)
+        own[lower] = work.moments[base : base + triangle(len(own)), 0]
+        own = np.where(lower, own, own.T)[:, plan.lead :]
+        first[from_end] = own[0] if plan.lead else -own[0] * tree.shrinkage
+        second[np.ix_(from_end, from_end)] = own[plan.lead :] * tree.shrinkage**2
     joint = np.zeros((n_terms, n_terms))
     if tree.wanted.joint:
         pairs = tally.joint.sum(axis=1).reshape(len(terms), len(terms))
         joint[np.ix_(terms, terms)] = pairs + pairs.T
     joint[terms, terms] = tally.inclusion.sum(axis=1)
-    total, score, sigma2 = tally.sums[[TOTAL, SCORE, SIGMA2]].sum(axis=1)
+    score, sigma2 = tally.sums[[SCORE, SIGMA2]].sum(axis=1)
     joint[tree.held, tree.held] = total
     joint[tree.held] = joint.T[tree.held] = joint.diagonal().copy()
 
@@ -164,7 +168,7 @@ def _read_sums(
         reference=tree.reference,
         total=total,
         score=score,
-        sigma2=sigma2 if varies else noise / tree.shrinkage,
+        sigma2=sigma2 if plan.lead else noise / tree.shrinkage,
         noise=noise,
         by_size=tally.by_size,
         joint=joint,
@@ -207,6 +211,7 @@ def _plan(
     return WalkPlan(
         terms=terms,
         left=left,
+        heights=_heights(left, tree.wanted.joint),
         log_factors=tree.log_factors[terms],
         guarded=guarded,
         sifted=worthwhile & (guarded.any() or tree.margin < np.inf),
@@ -216,6 +221,8 @@ def _plan(
         uses_determinant=tree.uses_determinant,
         conjugate=tree.conjugate,
         moments=tree.wanted.moments,
+        joint=tree.wanted.joint,
+        lead=min(len(tree.table.shrinkage), 1),
         shrinkage=tree.shrinkage,
         variance_scale=tree.variance_scale,
         known_variance=tree.known_variance,
@@ -229,20 +236,17 @@ def _allocate(tree: Tree, plan: WalkPlan) -> tuple[WalkWorkspace, Tally]:
     levels, words = len(plan.terms), bits.n_words(len(tree.linked))
     frames, slots = 2 * (levels - plan.n_forced) + 2, 2 * levels + 2
     lanes = (plan.capacity + WIDTH + 7) // 8 * 8 + 8  # Vectors may run past the last lane.
-    rows = _rows(-np.diff(plan.left), plan.n_forced)
+    rows = _rows(plan.heights, plan.n_forced)
     bases = np.zeros(frames + 2, dtype=np.int64)
-    bases[0] = plan.left[0] + 1
-    bases[1] = bases[0] + triangle(plan.left[0] + 1)
+    bases[:2] = plan.left[0] + 1, plan.left[0] + 1 + plan.heights[0]
     agenda = np.zeros(5 * (5 * levels + 4), dtype=np.int64)
     # Steps take five numbers, and entry 0 says where the top one starts. The first step visits
     # one lane at the root, so all but its count are 0.
     agenda[0], agenda[5 + 2] = 5, 1
     work = WalkWorkspace(
         factor=aligned(rows, lanes),
-        second=aligned(rows, lanes),
+        moments=aligned(rows, lanes),
         bases=bases,
-        first=aligned(frames, plan.left[0] + 1, lanes),
-        mass=aligned(frames, 2 + levels * tree.wanted.joint, lanes),
         origins=np.empty((frames, lanes), dtype=np.int64),
         counts=aligned(slots, lanes).view(np.int64),
         offsets=aligned(slots, lanes),
@@ -253,13 +257,12 @@ def _allocate(tree: Tree, plan: WalkPlan) -> tuple[WalkWorkspace, Tally]:
         leaf=aligned(4, lanes),
         agenda=agenda,
     )
-    work.mass[:, 1] = 0.0
     work.counts[0] = (len(tree.held) << 32) + np.diff(tree.rules.starts)[tree.held].sum()
     work.offsets[0], work.models[0] = tree.held_log_factor, 0
     work.models[0, :words] = bits.pack_terms([tree.held], len(tree.linked))[0]
     work.keys[:, COUNTS], work.by_counts[:, WEIGHT] = COLUMN_BITS, 0.0
     tally = Tally(
-        sums=np.zeros((3, WIDTH)),
+        sums=np.zeros((2, WIDTH)),
         inclusion=np.zeros((levels, WIDTH)),
         joint=np.zeros((levels**2 * tree.wanted.joint, WIDTH)),
         by_size=np.zeros(len(tree.linked) + 1),

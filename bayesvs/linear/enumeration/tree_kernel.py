@@ -5,8 +5,9 @@ Columns are numbered from the end, with y as 0, and row i of the packed triangle
 ``U[i, :i]`` and then ``d[i]``. So taking the next column just ignores the last row, and leaving
 it out is a rank-one update of the rows before it. At a leaf, ``d[0]`` is the residual share.
 
-Moments come back up. With ``t = (-1, coefficients)``, `second` holds the weighted sum of
-``E[t t']`` over a node's subtree, and `first` that of ``E[t]``.
+Moments come back up. With ``t = (1, -s, coefficients)`` for the shrinkage s, a second triangle
+holds the weighted sum of ``E[t t']`` over a node's subtree, so its first cell is the subtree's
+weight. Where s is one number, it is divided out and the leading 1 is dropped.
 
 Every number above is a row of *lanes*, one for each node, so each loop is a vector loop. While
 lanes are to spare, both children go on side by side; after that they take turns.
@@ -21,12 +22,12 @@ from bayesvs.compiled.references import by_reference
 from bayesvs.compiled.simd import WIDTH, load, store
 from bayesvs.compiled.vector_math import log
 from bayesvs.linear.enumeration.leaves import weigh
-from bayesvs.linear.enumeration.tree_state import COLUMN_BITS, Tally, WalkPlan, WalkWorkspace
+from bayesvs.linear.enumeration.tree_state import COLUMN_BITS, NOISE, Tally, WalkPlan, WalkWorkspace
 from bayesvs.linear.evidence_lookup import EvidenceTable, log_marginal
 from bayesvs.search.rules import Rules, may_add
 
 # NumPy integers, since Numba compiles a helper anew for each Python constant that it is given.
-_VISIT, _BRANCH, _LEAVE_OUT, _EXTEND, _ADD_BESIDE, _ADD_ABOVE, _FULL, _OPEN, _RETURN = np.arange(9)
+_VISIT, _BRANCH, _LEAVE_OUT, _MERGE_BESIDE, _MERGE_ABOVE, _FULL, _OPEN, _RETURN = np.arange(8)
 
 
 @inlined
@@ -66,28 +67,25 @@ def walk(
             if still_open > count - count // 8 - 1:
                 _push(agenda, _BRANCH, level, count, frame, slot)
             else:
-                _clear(plan, work, tally, level, frame, count)
+                _clear(plan, work, level, frame, count)
                 _push(agenda, _OPEN, level, still_open, frame, slot)
                 _push(agenda, _FULL, level, full, frame, slot)
         elif step <= _LEAVE_OUT:
             together = level >= plan.n_forced and 2 * count <= plan.capacity
             if together or step == _LEAVE_OUT:
                 _leave_out(plan, work, level, frame, count, together)
-                _push(agenda, _ADD_BESIDE if together else _ADD_ABOVE, level, count, frame, slot)
-            elif level >= plan.n_forced:
-                _push(agenda, _LEAVE_OUT, level, count, frame, slot)
             if step == _LEAVE_OUT:
                 _push(agenda, _VISIT, level + 1, count, frame + 1, slot)
-            else:
-                _take(plan, rules, work, level, frame, slot, count, together)
-                _push(agenda, _EXTEND, level, count, frame, slot)
-                _push(agenda, _VISIT, level + 1, count << together, frame, slot + 1)
-        elif step == _EXTEND:
-            _extend(plan, table, work, tally, level, frame, count)
-        elif step <= _ADD_ABOVE:
-            _add(plan, table, work, tally, level + 1, frame, count, step == _ADD_BESIDE)
+                continue
+            _take(plan, rules, work, level, frame, slot, count, together)
+            _push(agenda, _MERGE_BESIDE if together else _MERGE_ABOVE, level, count, frame, slot)
+            if level >= plan.n_forced and not together:
+                _push(agenda, _LEAVE_OUT, level, count, frame, slot)
+            _push(agenda, _VISIT, level + 1, count << together, frame, slot + 1)
+        elif step <= _MERGE_ABOVE:
+            _merge(plan, work, tally, level, frame, count, step == _MERGE_BESIDE)
         elif step == _RETURN:
-            _scatter(plan, work, tally, level, frame, count, slot)
+            _scatter(plan, work, level, frame, count, slot)
         elif count > 0:
             child, start = (leaves, plan.capacity - count) if step == _FULL else (level, 0)
             _gather(plan, work, level, child, frame, slot, count, start)
@@ -105,7 +103,7 @@ def _leave_out(
     ``d' = d + w x[i]^2`` and ``U' = (d U + w x[i] x) / d'``; then ``w *= d / d'``, ``x -= x[i] U``.
     """
     factor, last = work.factor, plan.left[level + 1] + 1
-    work.bases[frame + 2] = work.bases[frame + 1] + triangle(last)
+    work.bases[frame + 2] = work.bases[frame + 1] + plan.heights[level + 1]
     source, target, at = work.bases[frame], work.bases[frame + 1 - beside], count * beside
     for column in range(plan.left[level], last - 1, -1):
         # A term's first column is read from the parent; its others from the child, in place.
@@ -119,12 +117,12 @@ def _leave_out(
                 grown = pivot + w * xi * xi
                 inverse = 1.0 / grown
                 kept, pulled = pivot * inverse, w * xi * inverse
+                store(factor, new + i, at + lane, grown)
+                store(factor, i, lane, w * kept)
                 for j in range(i):
                     u, xj = load(factor, old + j, was + lane), load(factor, x + j, x_at + lane)
                     store(factor, new + j, at + lane, kept * u + pulled * xj)
                     store(factor, j, lane, xj - xi * u)
-                store(factor, new + i, at + lane, grown)
-                store(factor, i, lane, w * kept)
             x = x_at = 0
         for lane in range(0, count, WIDTH):
             w, xy = load(factor, x + 1, x_at + lane), load(factor, x, x_at + lane)
@@ -175,48 +173,57 @@ def _take(
 
 
 @inlined
-def _extend(
+def _merge(
     plan: WalkPlan,
-    table: EvidenceTable,
     work: WalkWorkspace,
     tally: Tally,
     level: int,
     frame: int,
     count: int,
+    beside: bool,
 ) -> None:
-    """Add the taken term's rows to the moments: its coefficient is ``-U t`` plus noise."""
-    factor, second, first, mass = work.factor, work.second, work.first[frame], work.mass[frame]
-    base, varies = work.bases[frame], len(table.shrinkage) > 0
-    for column in range(plan.left[level + 1] + 1, (plan.left[level] + 1) * plan.moments):
-        row = base + triangle(column)
-        for lane in range(0, count, WIDTH):
-            square = load(mass, 1, lane) / load(factor, row + column, lane)
-            for j in range(column):
-                cell = base + triangle(j)
-                product = load(factor, row, lane) * load(second, cell, lane)
-                for i in range(1, column):
-                    cell += 1 if i <= j else i
-                    product = product + load(factor, row + i, lane) * load(second, cell, lane)
-                store(second, row + j, lane, 0.0 - product)
-                square = square + load(factor, row + j, lane) * product
-            store(second, row + column, lane, square)
-        for lane in range(0, count * varies, WIDTH):
-            product = load(factor, row, lane) * load(first, 0, lane)
-            for i in range(1, column):
-                product = product + load(factor, row + i, lane) * load(first, i, lane)
-            store(first, column, lane, 0.0 - product)
+    """From the moments of the children, with the level's term and without, to their parent's."""
+    moments, base, levels = work.moments, work.bases[frame], len(plan.terms)
+    by_level = base + NOISE - levels  # The rows before the noise: the weight with each later term.
+    _add_lanes(moments, base, count, tally.inclusion, level)
+    for later in range(level + 1, levels * plan.joint):
+        _add_lanes(moments, by_level + later, count, tally.joint, level * levels + later)
+    for lane in range(0, count * plan.joint, WIDTH):
+        store(moments, by_level + level, lane, load(moments, base, lane))
 
-    levels = len(plan.terms)
-    _add_lanes(mass, np.int64(0), count, tally.inclusion, level)
-    if len(tally.joint):
-        for later in range(level + 1, levels):
-            _add_lanes(mass, 1 + levels - later, count, tally.joint, level * levels + later)
+    for column in range(plan.left[level + 1] + 1, (plan.left[level] + 1) * plan.moments):
+        _extend(work, base, column, plan.lead, count)
+
+    other, at = work.bases[frame + 1 - beside], count * beside
+    for row in range(*_span(plan, level + 1) if level >= plan.n_forced else (0, 0)):
         for lane in range(0, count, WIDTH):
-            store(mass, 1 + levels - level, lane, load(mass, 0, lane))
+            both = load(moments, base + row, lane) + load(moments, other + row, at + lane)
+            store(moments, base + row, lane, both)
 
 
 @inlined
-def _add_lanes(source: np.ndarray, row: Any, count: int, sums: np.ndarray, place: int) -> None:
+def _extend(work: WalkWorkspace, base: int, column: int, lead: int, count: int) -> None:
+    """Add a taken column's row to the moments: its coefficient is ``-U t`` plus noise."""
+    factor, moments = work.factor, work.moments
+    size = lead + column
+    u, new = base + triangle(column) - lead, base + triangle(size)
+    for j in range(size):
+        for lane in range(0, count, WIDTH):
+            cell = base + triangle(j) + lead
+            product = 0.0 - load(factor, u + lead, lane) * load(moments, cell, lane)
+            for i in range(lead + 1, size):
+                cell += 1 if i <= j else i
+                product = product - load(factor, u + i, lane) * load(moments, cell, lane)
+            store(moments, new + j, lane, product)
+    for lane in range(0, count, WIDTH):
+        square = load(moments, base + NOISE, lane) / load(factor, u + size, lane)
+        for i in range(lead, size):
+            square = square - load(factor, u + i, lane) * load(moments, new + i, lane)
+        store(moments, new + size, lane, square)
+
+
+@inlined
+def _add_lanes(source: np.ndarray, row: int, count: int, sums: np.ndarray, place: int) -> None:
     total, whole = load(sums, place, 0), count - count % WIDTH
     for lane in range(0, whole, WIDTH):
         total = total + load(source, row, lane)
@@ -226,39 +233,10 @@ def _add_lanes(source: np.ndarray, row: Any, count: int, sums: np.ndarray, place
 
 
 @inlined
-def _heights(plan: WalkPlan, tally: Tally, level: int) -> tuple[int, int, int]:
-    """The rows of `second`, `first` and `mass` that a node at this level has."""
-    columns = plan.left[level] + 1
-    return triangle(columns), columns, 2 + (len(plan.terms) - level) * (len(tally.joint) > 0)
-
-
-@inlined
-def _add(
-    plan: WalkPlan,
-    table: EvidenceTable,
-    work: WalkWorkspace,
-    tally: Tally,
-    level: int,
-    frame: int,
-    count: int,
-    beside: bool,
-) -> None:
-    """Add the moments of the children that left the term out."""
-    other, at = frame + 1 - beside, count * beside
-    seconds, firsts, masses = _heights(plan, tally, level)
-    seconds, firsts = seconds * plan.moments, firsts * (len(table.shrinkage) > 0)
-    _add_rows(
-        work.second[work.bases[frame] :], work.second[work.bases[other] :], seconds, at, count
-    )
-    _add_rows(work.first[frame], work.first[other], firsts, at, count)
-    _add_rows(work.mass[frame], work.mass[other], masses, at, count)
-
-
-@inlined
-def _add_rows(target: np.ndarray, source: np.ndarray, rows: int, at: int, count: int) -> None:
-    for row in range(rows):
-        for lane in range(0, count, WIDTH):
-            store(target, row, lane, load(target, row, lane) + load(source, row, at + lane))
+def _span(plan: WalkPlan, level: int) -> tuple[int, int]:
+    """The rows of moments that a node at this level has, counted from its frame's base."""
+    later = (len(plan.terms) - level) * plan.joint
+    return NOISE - later, triangle(plan.lead + plan.left[level] * plan.moments + 1)
 
 
 @inlined
@@ -300,15 +278,10 @@ def _sift(
 
 
 @inlined
-def _clear(
-    plan: WalkPlan, work: WalkWorkspace, tally: Tally, level: int, frame: int, count: int
-) -> None:
-    seconds, firsts, masses = _heights(plan, tally, level)
-    for row in range(max(seconds, masses)):
-        for lane in range(count):
-            work.second[work.bases[frame] + min(row, seconds - 1), lane] = 0.0
-            work.first[frame, min(row, firsts - 1), lane] = 0.0
-            work.mass[frame, min(row, masses - 1), lane] = 0.0
+def _clear(plan: WalkPlan, work: WalkWorkspace, level: int, frame: int, count: int) -> None:
+    for row in range(*_span(plan, level)):
+        for lane in range(0, count, WIDTH):
+            store(work.moments, work.bases[frame] + row, lane, 0.0)
 
 
 @inlined
@@ -325,7 +298,7 @@ def _gather(
     """Copy listed lanes to the next frame, leaving out every term before the level `child`."""
     factor, source, target = work.factor, work.bases[frame], work.bases[frame + 1]
     words, rows = work.models.shape[1] // work.counts.shape[1], triangle(plan.left[child] + 1)
-    work.bases[frame + 2] = target + rows
+    work.bases[frame + 2] = target + plan.heights[child]
     for lane in range(count):
         origin = work.origins[frame, start + lane]
         for row in range(rows):
@@ -341,22 +314,10 @@ def _gather(
 
 @inlined
 def _scatter(
-    plan: WalkPlan,
-    work: WalkWorkspace,
-    tally: Tally,
-    level: int,
-    frame: int,
-    count: int,
-    start: int,
+    plan: WalkPlan, work: WalkWorkspace, level: int, frame: int, count: int, start: int
 ) -> None:
     """Copy the gathered lanes' moments back."""
-    seconds, firsts, masses = _heights(plan, tally, level)
-    target, source = work.bases[frame], work.bases[frame + 1]
-    for lane in range(count):
-        origin = work.origins[frame, start + lane]
-        for row in range(seconds):
-            work.second[target + row, origin] = work.second[source + row, lane]
-        for row in range(firsts):
-            work.first[frame, row, origin] = work.first[frame + 1, row, lane]
-        for row in range(masses):
-            work.mass[frame, row, origin] = work.mass[frame + 1, row, lane]
+    moments, target, source = work.moments, work.bases[frame], work.bases[frame + 1]
+    for row in range(*_span(plan, level)):
+        for lane in range(count):
+            moments[target + row, work.origins[frame, start + lane]] = moments[source + row, lane]

@@ -12,6 +12,7 @@ class WalkPlan(NamedTuple):
 
     terms: np.ndarray
     left: np.ndarray  # columns still to be decided
+    heights: np.ndarray  # the rows from the base of a frame that starts here to the next
     log_factors: np.ndarray
     guarded: np.ndarray  # whether taking the term can break a rule
     sifted: np.ndarray  # whether to look for lanes that need not go on
@@ -20,7 +21,9 @@ class WalkPlan(NamedTuple):
     min_pivots: np.ndarray  # by column
     uses_determinant: bool
     conjugate: ConjugateForm
-    moments: bool
+    moments: bool  # of the coefficients
+    joint: bool
+    lead: int  # 1 if the moments start with a constant, as they do where the shrinkage varies
     shrinkage: float  # where the table has none; the moments are then divided by its square
     variance_scale: np.ndarray  # by k
     known_variance: float
@@ -32,11 +35,9 @@ class WalkPlan(NamedTuple):
 class WalkWorkspace(NamedTuple):
     """Scratch space, with the lane as its last axis. Children that take turns get a new frame."""
 
-    factor: np.ndarray  # a frame's rows start at bases[frame]; those before the first are scratch
-    second: np.ndarray
+    factor: np.ndarray  # a frame's triangle starts at bases[frame]; the first rows are scratch
+    moments: np.ndarray  # the same, after the weight of each later term and then the NOISE
     bases: np.ndarray
-    first: np.ndarray  # by frame and column
-    mass: np.ndarray  # by frame: the weight, that times the noise, then that of each later term
     origins: np.ndarray  # by frame: the lanes that sifting passes on
     counts: np.ndarray  # by slot: the terms taken, times 2^32, plus the columns taken
     offsets: np.ndarray  # by slot: the log factors so far, or -inf for a lane that broke a rule
@@ -62,6 +63,7 @@ class Tally(NamedTuple):
     sample_models: np.ndarray
 
 
-TOTAL, SCORE, SIGMA2 = range(3)  # in Tally.sums
+NOISE = -1  # in a frame of moments: the weighted sum of the shrinkage times sigma^2
+SCORE, SIGMA2 = range(2)  # in Tally.sums
 STEP, CARRY, SAMPLED, SEEN = range(4)  # in Tally.sampling
 COLUMN_BITS = 2**32 - 1  # the part of WalkWorkspace.counts that counts columns
