@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bayesvs.linear.enumeration.model_by_model import batches
 from bayesvs.search import bits
+from bayesvs.search.batches import batches
 from bayesvs.search.space import ModelSpace
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesvs.linear.evidence import LinearEvidence
+from bayesvs.linear.evidence import EXACT_ERROR, LinearEvidence
 
 _LOG_ERROR = 1e-15  # of the kernels' logarithm
 _CHECKS = 32
@@ -23,9 +23,9 @@ class ConjugateForm(NamedTuple):
 
 
 def conjugate_form(
-    evidence: LinearEvidence, ks: np.ndarray, shrinkage: float | None, error: float
+    evidence: LinearEvidence, ks: np.ndarray, shrinkage: float | None
 ) -> ConjugateForm:
-    """The form, if it gives the prior's own values to within `error` over the range of q."""
+    """The form, if it gives the prior's own values to within `EXACT_ERROR` over the range of q."""
     takes_log, (levels, slopes) = evidence.known_variance is None, np.zeros((2, ks[-1] + 1))
     if shrinkage is None or evidence.min_q > 0.999:
         return ConjugateForm(False, takes_log, levels, slopes)
@@ -36,6 +36,6 @@ def conjugate_form(
         slope = (values[:, -1:] - values[:, :1]) / (h[:, -1:] - h[:, :1])
         level = values[:, :1] - slope * h[:, :1]
         misfit = np.abs(level + slope * h - values) + _LOG_ERROR * np.abs(slope)
-    if holds := bool(misfit.max() < error):
+    if holds := bool(misfit.max() < EXACT_ERROR):
         levels[ks], slopes[ks] = level[:, 0], slope[:, 0]
     return ConjugateForm(holds, takes_log, levels, slopes)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesvs.design.regression import Regression
 from bayesvs.linear.evidence_lookup import EvidenceTable
+from bayesvs.linear.evidence_table import tabulate
 from bayesvs.linear.least_squares import LeastSquaresFits, fit_models
 from bayesvs.linear.wide_mixture import WideGroup, WideMixture
 from bayesvs.linear.wide_terms import Projection
@@ -16,6 +17,8 @@ from bayesvs.search.posterior import Sample
 
 #: Residual shares below this are rounding error.
 MIN_Q = 1e-30
+#: What an enumeration lets a log marginal likelihood be out by.
+EXACT_ERROR = 5e-10
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
@@ -34,8 +37,7 @@ class LinearEvidence:
         self.term_factors = np.add.reduceat(by_column, design.starts[:-1])
         # A squared pivot below this marks a singular model. A ridge leaves none.
         self.min_pivots = (design.tolerance[:-1] / self.norms[:-1]) ** 2 * (self.ridge is None)
-        #: The last table that an enumeration made, with the column counts that it covers.
-        self.table: tuple[np.ndarray, EvidenceTable] | None = None
+        self._last_table: tuple[np.ndarray, EvidenceTable] | None = None
 
     @property
     def unit_factor(self) -> np.ndarray:
@@ -49,6 +51,17 @@ class LinearEvidence:
     @property
     def min_q(self) -> float:
         return max(self.design.full_rss / self.design.null_rss * (1 - 1e-6), MIN_Q)
+
+    def exact_table(self, ks: np.ndarray, with_shrinkage: bool) -> EvidenceTable:
+        """Jointness and longer lists of models enumerate again, so the last table is kept."""
+        if self._last_table is not None:
+            covered, table = self._last_table
+            if np.isin(ks, covered).all() and len(table.shrinkage) >= with_shrinkage:
+                shrinkage = table.shrinkage[: 2 * with_shrinkage]
+                return table._replace(scale=table.scale[: max(ks[-1], 1) + 1], shrinkage=shrinkage)
+        table = tabulate(self.prior, self.design, ks, self.min_q, EXACT_ERROR, with_shrinkage)
+        self._last_table = ks, table
+        return table
 
     def fixed_shrinkage(self, ks: np.ndarray) -> float | None:
         """The shrinkage factor, if every model has the same and it is safe to divide by."""

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from bayesvs.compiled.simd import aligned
-from bayesvs.linear.evidence import LinearEvidence
+from bayesvs.design.regression import Regression
 from bayesvs.linear.evidence_lookup import DEGREE, EvidenceTable
+from bayesvs.priors.base import MarginalPrior
 
 # The prior is evaluated on few pieces of high degree; these are cut into many cheap ones.
 _COARSE_DEGREE = 11
@@ -15,10 +16,15 @@ _EXPONENT_OF_ONE = 1023
 
 
 def tabulate(
-    evidence: LinearEvidence, ks: np.ndarray, min_q: float, error: float, shrinkage: bool = False
+    prior: MarginalPrior,
+    design: Regression,
+    ks: np.ndarray,
+    min_q: float,
+    error: float,
+    shrinkage: bool = False,
 ) -> EvidenceTable:
     """A table for the column counts `ks` and q from `min_q` to 1, good to about `error`."""
-    m, largest = evidence.design.dof, max(int(ks.max()), 1)
+    m, largest = design.dof, max(int(ks.max()), 1)
     # Pieces for each power of two. The logs grow as m, and a piece of degree d errs by about
     # m width^(d + 1); a mixture over g also bends more sharply as k grows.
     coarse = _power_of_two((m / error) ** (1 / 12) / 5.5, np.sqrt(largest) * error**-0.08 / 8)
@@ -37,7 +43,6 @@ def tabulate(
     k, per_x = (np.repeat(values, counts * x.shape[1]) for values in (ks, scale + (ks == 0)))
     q = np.where(k > 0, 1 / (1 + (x.ravel() - 1) / per_x), 1.0)
 
-    design, prior = evidence.design, evidence.prior
     if shrinkage:
         values = prior.evaluate(design, k, q).reshape(3, *x.shape)
     else:

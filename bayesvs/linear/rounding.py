@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesvs.linear.enumeration.sums import SAMPLE_SIZE
 from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.search import bits
-from bayesvs.search.posterior import Posterior, Sample
+from bayesvs.search.posterior import SAMPLE_SIZE, Posterior, Sample
 from bayesvs.search.space import ModelSpace
 
 _LARGE_LOG_EVIDENCE = 1e4

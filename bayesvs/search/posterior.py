@@ -7,6 +7,9 @@ import numpy as np
 
 from bayesvs.search.mixture import Moments, thin
 
+#: Of an enumeration's sample. With a quarter of this, interval ends were up to 0.06 sds off.
+SAMPLE_SIZE = 8192
+
 
 class Sample(NamedTuple):
     """Weighted models that stand for the whole posterior.

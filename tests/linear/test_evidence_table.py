@@ -6,7 +6,6 @@ from numba import njit
 from numpy.testing import assert_allclose
 
 from bayesvs import BayesVarSel, priors
-from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.linear.evidence_lookup import log_marginal
 from bayesvs.linear.evidence_table import tabulate
 
@@ -36,7 +35,7 @@ def look_up(table, k, q):
 def test_the_table_is_as_accurate_as_asked(regression_frame, prior, rows):
     design = BayesVarSel.from_formula("y ~ .", regression_frame(rows, 3)).design
     ks = np.array([k for k in (0, 1, 2, 4, 30, 95, 300) if k <= design.dof - 3])
-    table = tabulate(LinearEvidence(design, prior), ks, 1e-6, 5e-10, shrinkage=True)
+    table = tabulate(prior, design, ks, 1e-6, 5e-10, shrinkage=True)
 
     rng = np.random.default_rng(0)
     k = rng.choice(ks[1:], 400)

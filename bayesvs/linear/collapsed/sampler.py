@@ -14,7 +14,7 @@ from bayesvs.linear.collapsed.groups import neighbourhoods
 from bayesvs.linear.collapsed.starts import hinted_models, pruned_models, random_regular_model
 from bayesvs.linear.collapsed.sweep_kernel import PROBABILITY, SQUARED_DRIFT, Moves, Record, sweep
 from bayesvs.linear.collapsed.tableau import first_tableau
-from bayesvs.linear.evidence import MIN_Q, LinearEvidence
+from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.linear.evidence_table import tabulate
 from bayesvs.search import bits
 from bayesvs.search.chains import Segment, Stopping, run_chains
@@ -61,10 +61,10 @@ class CollapsedSampler:
 
     def ranked(self, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The distinct models that the prior allows, best first, and their log weights."""
-        models = bits.unique(models)
-        log_weights = self.evidence.log_evidence(models) + self.space.log_prior(models)
-        order = np.argsort(-log_weights, kind="stable")[: np.sum(log_weights > -np.inf)]
-        return models[order], log_weights[order]
+        return bits.ranked(models, self._log_weights)
+
+    def _log_weights(self, models: np.ndarray) -> np.ndarray:
+        return self.evidence.log_evidence(models) + self.space.log_prior(models)
 
     def find_peaks(self, seed: int, workers: Workers) -> None:
         """Climb from many models to the posterior's peaks, and fit the moves to those."""
@@ -76,7 +76,7 @@ class CollapsedSampler:
         peaks, heights = self._climbed(starts, self.peaks, rng, workers)
         # One group of terms can hide another, so hints are sought for as long as they lead higher.
         for _ in range(_MAX_ROUNDS):
-            height, starts = heights[0], hinted(bits.terms_of(peaks[:1])[0].tolist())
+            height, starts = heights[0], hinted(bits.terms_in(peaks[0]).tolist())
             peaks, heights = self._climbed(starts, peaks, rng, workers)
             if heights[0] < height + 1:
                 break
@@ -101,7 +101,7 @@ class CollapsedSampler:
         self.moves = schedule.with_period(self.moves, overall[PROBABILITY], overall[SQUARED_DRIFT])
         probs, current = np.clip(means[:, -1, PROBABILITY], 0, 1), np.array(models)
         most = np.sum(special.entr(probs) + special.entr(1 - probs), axis=1)
-        most += self.evidence.log_evidence(current) + self.space.log_prior(current)
+        most += self._log_weights(current)
         return list(np.where(most[:, None] < heights[0] - _NEGLIGIBLE, peaks[0], current))
 
     def _climbed(
@@ -125,7 +125,7 @@ class CollapsedSampler:
         workers: Workers,
         probs: np.ndarray | float = 0.0,
     ) -> None:
-        apart = _far_apart(peaks, self.space.n_terms)
+        apart = _far_apart(peaks)
         self._summits, heights = peaks[apart], heights[apart]
         self.peaks = self._summits[heights >= heights[0] - _NEGLIGIBLE]
         # A term that is likely near any peak must be offered flips, wherever the chains have been.
@@ -175,12 +175,13 @@ class CollapsedSampler:
 
     def _tabulate(self) -> Weights:
         evidence, space = self.evidence, self.space
-        ks, min_q = space.column_counts, max(self.min_q, evidence.min_q, MIN_Q)
+        ks = space.column_counts[space.column_counts <= self.max_k]
+        min_q = max(self.min_q, evidence.min_q)
         return Weights(
             columns=self.columns,
             first_tableau=first_tableau(self.columns.gram, evidence.design.dof),
             rules=space.rules,
-            table=tabulate(evidence, ks[ks <= self.max_k], min_q, _TABLE_ERROR),
+            table=tabulate(evidence.prior, evidence.design, ks, min_q, _TABLE_ERROR),
             log_factors=evidence.term_factors + space.log_odds,
             min_pivots=evidence.min_pivots,
             determinant_power=evidence.prior.uses_determinant / 2,
@@ -197,12 +198,11 @@ def _columns(evidence: LinearEvidence) -> Columns:
     return Columns(data, gram, data @ data[-1], np.append(evidence.unit_ridge**2, 0.0))
 
 
-def _far_apart(models: np.ndarray, n_terms: int) -> list[int]:
+def _far_apart(models: np.ndarray) -> list[int]:
     """The first few of the models, skipping any that is only a swap away from one before."""
-    kept, ones = [0], np.ones(n_terms)
-    sizes = bits.totals(models, ones)
+    kept, sizes = [0], bits.sizes(models)
     for row in range(1, len(models)):
-        distances = bits.totals(models[kept] ^ models[row], ones)
+        distances = bits.sizes(models[kept] ^ models[row])
         if not np.any((distances == 2) & (sizes[kept] == sizes[row])):
             kept.append(row)
     return kept[:_N_PEAKS]

@@ -42,8 +42,7 @@ def with_jumps(moves: Moves, peaks: np.ndarray, heights: np.ndarray) -> Moves:
     jumps = peaks[1:] ^ peaks[0]
     # A low peak may be broad, so it keeps a share of the jumps.
     shares = np.maximum(np.exp((heights[1:] - heights[0]) / 4), 0.1)
-    lengths = bits.totals(jumps, np.ones(len(moves.order)))
-    rates = _JUMP_FLIPS * shares / max(shares.sum(), 1) / lengths
+    rates = _JUMP_FLIPS * shares / max(shares.sum(), 1) / bits.sizes(jumps)
     return moves._replace(summit=peaks[0].copy(), jumps=jumps, jump_rates=rates)
 
 

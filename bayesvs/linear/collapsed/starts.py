@@ -121,9 +121,9 @@ def hinted_models(
 
     Those are groups of correlated terms, and interactions whose parents do nothing by themselves.
     """
-    held, term_of = design.columns_of(base), np.repeat(np.arange(space.n_terms), design.widths)
+    held = design.columns_of(base)
     by_kind = [
-        [term_of[group].tolist() for group in kind.groups(held, design.dof, _GROUPS)]
+        [design.term_of[group].tolist() for group in kind.groups(held, design.dof, _GROUPS)]
         for kind in neighbourhoods
     ]
     groups, hints = by_kind[0], [group for own in by_kind for group in own[:_HINTS]]

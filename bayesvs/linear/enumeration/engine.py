@@ -7,22 +7,22 @@ from itertools import islice, tee
 import numpy as np
 
 from bayesvs.linear.enumeration.cost import model_by_model_cost, tree_cost
-from bayesvs.linear.enumeration.model_by_model import batches, sum_batch
+from bayesvs.linear.enumeration.model_by_model import sum_batch
 from bayesvs.linear.enumeration.subtree import sum_subtree
-from bayesvs.linear.enumeration.sums import SAMPLE_SIZE, PosteriorSums, Wanted
+from bayesvs.linear.enumeration.sums import PosteriorSums, Wanted
 from bayesvs.linear.enumeration.tree_tasks import FEW_MODELS, TreeTasks
 from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.linear.rounding import with_anchored_evidence, with_centred_cov
 from bayesvs.linear.wide_terms import Projection, wide_choices
+from bayesvs.search.batches import batches
 from bayesvs.search.mixture import Moments
-from bayesvs.search.posterior import Posterior, Sample
-from bayesvs.search.space import ModelSpace
+from bayesvs.search.posterior import SAMPLE_SIZE, Posterior, Sample
+from bayesvs.search.space import NO_MODEL, ModelSpace
 from bayesvs.search.workers import Workers
 
 N_TOP = 100
 #: Subtrees that together hold less than this share of the posterior may be skipped.
 NEGLIGIBLE = 1e-12
-_NO_MODEL = "model_prior gives probability 0 to every model that is allowed."
 
 
 def enumerate_models(
@@ -43,7 +43,7 @@ def enumerate_models(
     its weight in the sample.
     """
     if not n_models:
-        raise ValueError(_NO_MODEL)
+        raise ValueError(NO_MODEL)
     wanted = Wanted(min(n_top or N_TOP, n_models), joint, moments, sample_size)
     margin = np.inf  # A model this far below the total, in logs, may be skipped.
     with workers.bar("Enumerating") as report:
@@ -57,7 +57,7 @@ def enumerate_models(
             jobs = (((*shared, terms), len(terms)) for terms in batches(space))
             sums = adder.run(sum_batch, jobs, 1 / n_models)
     if sums is None or not sums.total:
-        raise ValueError(_NO_MODEL)
+        raise ValueError(NO_MODEL)
     posterior = with_anchored_evidence(_posterior(evidence, sums, margin, wanted), evidence, space)
     return with_centred_cov(posterior, evidence, n_models) if moments else posterior
 

@@ -6,8 +6,6 @@ import numpy as np
 
 from bayesvs.search.mixture import thin
 
-# With a quarter of this, interval ends were up to 0.06 posterior sds off.
-SAMPLE_SIZE = 8192
 _ADDITIVE = "total", "score", "sigma2", "noise", "by_size", "joint", "first", "second"
 
 

@@ -10,8 +10,6 @@ from bayesvs.linear.enumeration.cost import log_walk_cost
 from bayesvs.linear.enumeration.subtree import Tree
 from bayesvs.linear.enumeration.sums import Wanted
 from bayesvs.linear.evidence import LinearEvidence
-from bayesvs.linear.evidence_lookup import EvidenceTable
-from bayesvs.linear.evidence_table import tabulate
 from bayesvs.linear.least_squares import are_singular, forward_path
 from bayesvs.linear.wide_terms import Projection
 from bayesvs.search import bits
@@ -19,7 +17,6 @@ from bayesvs.search.space import ModelSpace, Terms
 
 #: Among this few models, looking for subtrees to skip costs more than it saves.
 FEW_MODELS = 2**17
-_TABLE_ERROR = 5e-10
 # The factor entries that one task updates: some tens of milliseconds.
 _TASK_COST = 2**26
 
@@ -43,8 +40,8 @@ class TreeTasks:
         ks = space.column_counts
         self.shrinkage = evidence.fixed_shrinkage(ks)
         varies = self.shrinkage is None and wanted.moments
-        self.table = _table(evidence, ks, varies)
-        self.conjugate = conjugate_form(evidence, ks, self.shrinkage, _TABLE_ERROR)
+        self.table = evidence.exact_table(ks, varies)
+        self.conjugate = conjugate_form(evidence, ks, self.shrinkage)
 
     def under(self, projection: Projection) -> Iterator[tuple[tuple, float]]:
         """The arguments and share of the work of each task, for the models with these terms."""
@@ -120,15 +117,3 @@ class TreeTasks:
     def _log_cost(self, taken: Terms, free: Terms) -> float:
         space = self.space
         return log_walk_cost(space.structure.widths[list(free)], space.max_terms - len(taken))
-
-
-def _table(evidence: LinearEvidence, ks: np.ndarray, with_shrinkage: bool) -> EvidenceTable:
-    """Jointness and longer lists of models solve again, so a table that serves is used again."""
-    if evidence.table is not None:
-        covered, table = evidence.table
-        if np.isin(ks, covered).all() and len(table.shrinkage) >= with_shrinkage:
-            shrinkage = table.shrinkage[: 2 * with_shrinkage]
-            return table._replace(scale=table.scale[: max(ks[-1], 1) + 1], shrinkage=shrinkage)
-    table = tabulate(evidence, ks, evidence.min_q, _TABLE_ERROR, with_shrinkage)
-    evidence.table = ks, table
-    return table
