@@ -8,12 +8,7 @@ from bayesvs.search.space import ModelSpace
 
 
 def all_models(space: ModelSpace) -> np.ndarray:
-    listed = [np.empty((0, bits.n_words(space.n_terms)), dtype=np.int64)]
-    for terms in batches(space):
-        included = np.zeros((len(terms), space.n_terms), dtype=bool)
-        np.put_along_axis(included, terms, True, axis=1)
-        listed.append(bits.pack(included))
-    return np.vstack(listed)
+    return np.vstack([np.empty((0, bits.n_words(space.n_terms)), dtype=np.int64), *batches(space)])
 
 
 def extreme_models(space: ModelSpace, with_largest: bool) -> np.ndarray:

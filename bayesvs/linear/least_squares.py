@@ -91,8 +91,8 @@ def residual_sums(design: Regression, models: np.ndarray) -> np.ndarray:
 
 
 def are_singular(design: Regression, models: np.ndarray) -> np.ndarray:
-    singular = np.empty(len(models), dtype=bool)
-    for fits in fit_models(design, models):
+    singular = np.zeros(len(models), dtype=bool)
+    for fits in fit_models(design, models) if design.rank < design.n_columns else ():
         singular[fits.rows] = (fits.pivots < design.tolerance[fits.columns]).any(axis=1)
     return singular
 

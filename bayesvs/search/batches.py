@@ -13,7 +13,7 @@ _MODELS_PER_TASK, _FLOATS_PER_TASK = 20_000, 4_000_000
 
 
 def batches(space: ModelSpace) -> Iterator[np.ndarray]:
-    """The allowed models, a batch of one size at a time, as rows of terms."""
+    """The allowed models, a batch of one size at a time."""
     forced = space.smallest
     order = space.with_parents_first(np.flatnonzero(space.fixed == 0))
     free = [term for term in order if space.fixed[term] == 0]
@@ -27,7 +27,9 @@ def batches(space: ModelSpace) -> Iterator[np.ndarray]:
             else ([*forced, *more] for more in combinations(free, size - len(forced)))
         )
         while batch := list(islice(models, count)):
-            yield np.array(batch, dtype=int)
+            included = np.zeros((len(batch), space.n_terms), dtype=bool)
+            np.put_along_axis(included, np.array(batch, dtype=int), True, axis=1)
+            yield bits.pack(included)
 
 
 def _completions(

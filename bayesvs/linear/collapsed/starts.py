@@ -162,4 +162,4 @@ def _allowed(
 
 
 def _is_regular(design: Regression, model: np.ndarray) -> bool:
-    return design.rank == design.n_columns or not are_singular(design, model[None])[0]
+    return not are_singular(design, model[None])[0]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from bayesvs.design.regression import Regression
-from bayesvs.linear.enumeration.subtree import lanes_that_fit
+from bayesvs.linear.enumeration.subtree import LANES, lanes_that_fit
 from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.linear.wide_terms import wide_terms
 from bayesvs.priors.models import log_choose
@@ -31,7 +31,7 @@ def model_by_model_cost(design: Regression, space: ModelSpace) -> float:
     """For each model."""
     if space.structure.n_columns > MAX_ENUMERATED_COLUMNS:
         return np.inf
-    return 2e4 + len(design.factor) * float(space.column_counts[-1]) ** 2
+    return 6e3 + len(design.factor) * float(space.column_counts[-1]) ** 2
 
 
 def tree_cost(space: ModelSpace) -> float:
@@ -39,8 +39,11 @@ def tree_cost(space: ModelSpace) -> float:
     widths, n_forced = space.structure.widths, len(space.smallest)
     is_wide = np.zeros(space.n_terms, dtype=bool)
     is_wide[wide_terms(space.structure)] = True
-    if not lanes_that_fit(np.sort(widths[~is_wide & (space.fixed >= 0)])[::-1]):
+    walked = np.sort(widths[~is_wide & (space.fixed >= 0)])[::-1]
+    if not (lanes := lanes_that_fit(walked)):
         return np.inf
+    # Where large frames leave room for few lanes, vectors run part empty and miss the cache.
+    waste = (min(LANES, 2 ** len(walked)) / lanes) ** 1.5
     is_free, room = space.fixed == 0, space.max_terms - n_forced
     n_wide, narrow = np.sum(is_free & is_wide), np.sort(widths[is_free & ~is_wide])[::-1]
     held = np.arange(min(n_wide, room) + 1)
@@ -51,7 +54,7 @@ def tree_cost(space: ModelSpace) -> float:
     added = space.possible_sizes - n_forced
     added = added[(added >= 0) & (added <= is_free.sum())]
     log_models = np.logaddexp.reduce(log_choose(is_free.sum(), added)) if len(added) else 0.0
-    return float(np.exp(np.logaddexp.reduce(log_costs) - log_models))
+    return float(waste * np.exp(np.logaddexp.reduce(log_costs) - log_models))
 
 
 def log_walk_cost(widths: np.ndarray, room: int) -> float:

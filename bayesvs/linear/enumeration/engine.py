@@ -54,7 +54,7 @@ def enumerate_models(
             sums = _sum_trees(TreeTasks(evidence, space, n_models, margin, wanted), adder)
         else:
             shared = LinearEvidence(evidence.design.regression, evidence.prior), space, wanted
-            jobs = (((*shared, terms), len(terms)) for terms in batches(space))
+            jobs = (((*shared, models), len(models)) for models in batches(space))
             sums = adder.run(sum_batch, jobs, 1 / n_models)
     if sums is None or not sums.total:
         raise ValueError(NO_MODEL)

@@ -17,11 +17,15 @@ from bayesvs.search.space import ModelSpace
 
 
 def sum_batch(
-    evidence: LinearEvidence, space: ModelSpace, wanted: Wanted, terms: np.ndarray, log_known: float
+    evidence: LinearEvidence,
+    space: ModelSpace,
+    wanted: Wanted,
+    models: np.ndarray,
+    log_known: float,
 ) -> PosteriorSums:
-    """What `sum_subtree` gives, for these models."""
+    """What `sum_subtree` gives, for these models, which are of one size."""
     design, n_terms = evidence.design, space.n_terms
-    models = bits.pack_terms(terms, n_terms)
+    terms = bits.members(models)[1].reshape(len(models), -1)
     scores = evidence.log_evidence(models) + space.log_prior(models)
     scores[are_singular(design, models)] = -np.inf
     reference = max(scores.max(), -1e300)

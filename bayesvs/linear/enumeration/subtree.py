@@ -28,7 +28,7 @@ from bayesvs.search.rules import Rules
 
 # One more walk sets the reference right, unless the logs are so huge that rounding moves it.
 _MAX_WALKS = 4
-_LANES = 128
+LANES = 128
 _WORK_FLOATS = 8_000_000
 # With fewer columns left, finishing a lane costs less than seeing if it is dead, or negligible.
 _SIFT_COLUMNS, _PRUNE_COLUMNS = 5, 9
@@ -85,7 +85,7 @@ def lanes_that_fit(widths: np.ndarray, n_forced: int = 0) -> int:
     """How many lanes the scratch space has room for, with terms of these widths; 0 if none."""
     left = np.append(np.cumsum(widths[::-1])[::-1], 0)
     room = _WORK_FLOATS // _rows(_heights(left, joint=False), n_forced)
-    wanted = min(_LANES, 2 ** min(len(widths) - n_forced, 16), max(room - WIDTH, WIDTH))
+    wanted = min(LANES, 2 ** min(len(widths) - n_forced, 16), max(room - WIDTH, WIDTH))
     return wanted if 3 * room >= wanted + WIDTH else 0
 
 

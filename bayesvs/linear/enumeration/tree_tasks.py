@@ -19,6 +19,7 @@ from bayesvs.search.space import ModelSpace, Terms
 FEW_MODELS = 2**17
 # The factor entries that one task updates: some tens of milliseconds.
 _TASK_COST = 2**26
+_MANY_LEVELS = 25
 
 
 class TreeTasks:
@@ -64,8 +65,7 @@ class TreeTasks:
         space, design = self.space, self.evidence.design
         path = space.grow([*space.smallest, *space.with_parents_first(path)])
         nested = bits.pack_terms((path[:size] for size in range(len(path) + 1)), space.n_terms)
-        if design.rank < design.n_columns:
-            nested = nested[~are_singular(design, nested)]
+        nested = nested[~are_singular(design, nested)]
         return float(np.max(self.evidence.log_evidence(nested) + space.log_prior(nested)))
 
     def _tree(self, projection: Projection, good: float) -> Tree:
@@ -104,7 +104,9 @@ class TreeTasks:
         self, taken: Terms, free: Terms, share: float
     ) -> Iterator[tuple[Terms, Terms, float]]:
         """Subtrees that are cheap enough for one task, with their shares of the work."""
-        log_limit = np.log(np.clip(self.n_models / 2, _TASK_COST / 32, _TASK_COST))
+        # A task sets up a frame for each level, however few models it has. That must be repaid.
+        least = _TASK_COST / 32 * max(1.0, len(free) / _MANY_LEVELS) ** 3
+        log_limit = np.log(min(max(self.n_models / 2, least), _TASK_COST))
         while len(free) > 1 and self._log_cost(taken, free) > log_limit:
             without, *others = self.space.branches(taken, free)
             for within in others:

@@ -72,7 +72,7 @@ ROUTES = {
         (engine, "FEW_MODELS", 0),
         (tree_tasks, "FEW_MODELS", 0),
         (tree_tasks, "_TASK_COST", 3000),
-        (subtree, "_LANES", 4),
+        (subtree, "LANES", 4),
         (subtree, "_SIFT_COLUMNS", 1),
         (subtree, "_PRUNE_COLUMNS", 1),
     ],
