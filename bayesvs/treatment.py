@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayesvs.data.sources import Sources
+from bayesvs.data.sources import Sources, treatment_key
 from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
 from bayesvs.design.first_step import on_controls, treatment_columns, treatment_on_controls
@@ -75,6 +75,8 @@ def _terms_with_treatment(variables: Variables) -> set[str]:
     held = {term.name: variables.encoder.variables_of(term.columns[-1]) for term in terms}
     own = held[str(variables.treatment)]
     found = {name for name, others in held.items() if others >= own}
+    moved = variables.source_values.keys()
+    found |= {t.name for t in terms if treatment_key(variables.column_names[t.columns[0]]) in moved}
     sources = [s for s in Sources(variables).described.values() if variables.treatment in s.terms]
     if sources and not any(s.has_steps and s.name != variables.treatment for s in sources):
         found |= set.intersection(*(set(source.terms) for source in sources))

@@ -10,6 +10,7 @@ import patsy
 
 from bayesvs.data.evaluation.functions import CONSTANTS
 from bayesvs.data.groups import Grouping
+from bayesvs.data.patsy_treatment import moved_columns
 from bayesvs.data.variables import Variables
 from bayesvs.exceptions import FormulaError
 from bayesvs.formula.heredity import find_parents
@@ -77,7 +78,13 @@ def with_structure(
             dummies = pd.DataFrame(variables.exog[:, term.span])
             codes = pd.factorize(pd.util.hash_pandas_object(dummies, index=False))[0]
             effects.append(Grouping.crossing(term.name, [codes]))
-    return replace(variables, column_names=tuple(names), terms=terms, always_factors=tuple(effects))
+    return replace(
+        variables,
+        column_names=tuple(names),
+        terms=terms,
+        always_factors=tuple(effects),
+        source_values={**variables.source_values, **moved_columns(variables, design_info)},
+    )
 
 
 def _parsed(factor: Any) -> Node:

@@ -21,6 +21,8 @@ from bayesvs.data.variables import Variables
 from bayesvs.exceptions import DataError
 from bayesvs.formula.syntax import Node, parse
 
+_STEP = 1e-5  # of a variable's scale
+
 
 class Source(NamedTuple):
     """One of the data's own variables.
@@ -69,6 +71,18 @@ def values_to_keep(
         {name: np.array(v.codes if isinstance(v, Factor) else v) for name, v in kept.items()},
         {name: v.levels for name, v in kept.items() if isinstance(v, Factor)},
     )
+
+
+def treatment_key(column: str) -> str:
+    """Where the source values keep how a column of a patsy matrix moves with the treatment."""
+    return f"(treatment {column}"
+
+
+def slope_steps(values: np.ndarray, spread: float) -> np.ndarray:
+    """Steps for numerical slopes. They shrink towards zero, where logs and roots bend sharply."""
+    size = np.abs(values)
+    steps = _STEP * np.clip(size, 1e-3 * spread, spread)
+    return np.where(size > 1e-9 * spread, np.minimum(steps, 1e-3 * size), steps)
 
 
 def _plain_column(rows: Rows, name: str) -> Values | None:

@@ -1,6 +1,6 @@
 """The rows in use with some of the data's variables set, and how their columns then change."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from itertools import product
@@ -11,12 +11,10 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.data.columns import is_zero_or_one
-from bayesvs.data.sources import Source, Sources
+from bayesvs.data.sources import Source, Sources, slope_steps, treatment_key
 from bayesvs.data.variables import Variables
 from bayesvs.exceptions import DataError, FormulaError, did_you_mean, quoted
 from bayesvs.formula.syntax import unquote
-
-_STEP = 1e-5  # of a variable's scale
 
 
 class Change(NamedTuple):
@@ -25,7 +23,8 @@ class Change(NamedTuple):
     A "slope" is its derivative along `by`. A "difference" is its rise as the columns go from
     `start` to ``start + by``, and a "level" its value there. Without a `start`, they begin as they
     are in the counterfactual. An array of one row stands for all rows. Rows outside a `share` of
-    them have a `by` of zero, and are left out of the average.
+    them have a `by` of zero, and are left out of the average. An `obstacle` says why the
+    change cannot be estimated.
     """
 
     name: str
@@ -34,6 +33,15 @@ class Change(NamedTuple):
     by: np.ndarray
     start: np.ndarray | None = None
     share: float = 1.0
+    obstacle: str | None = None
+
+    def blocked(self, obstacle: str) -> "Change":
+        return Change(self.name, "slope", self.columns, 0 * self.columns[None], obstacle=obstacle)
+
+
+def average(shares: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The weighted sum of the rows, where one row stands for all."""
+    return shares.sum() * values[0] if len(values) == 1 else shares @ values
 
 
 class Counterfactual:
@@ -62,9 +70,20 @@ class Counterfactual:
     @cached_property
     def shares(self) -> np.ndarray:
         """Each row's share in an average. A row of trials counts as that many."""
+        return self._counts / self._counts.sum()
+
+    @property
+    def _counts(self) -> np.ndarray:
         trials = self.variables.trials
-        counts = np.ones(len(self.variables.endog)) if trials is None else trials
-        return counts / counts.sum()
+        return np.ones(len(self.variables.endog)) if trials is None else trials
+
+    def quantile(self, name: str, level: float, rounding: Callable = np.rint) -> float:
+        """The value that is seen at this level, once its rank among the trials is rounded."""
+        values = self.sources.frame[name].to_numpy()
+        order = np.argsort(values)
+        ends = np.cumsum(self._counts[order])
+        rank = rounding(level * (ends[-1] - 1))
+        return float(values[order[np.searchsorted(ends[:-1], rank, side="right")]])
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -77,7 +96,8 @@ class Counterfactual:
         described, frame = self.sources.described.values(), self.sources.frame
         numbers = (s.name for s in described if s.kind == "number" and not s.obstacle)
         if self._at == "median":
-            return {name: float(frame[name].median()) for name in numbers}
+            sides = np.floor, np.ceil
+            return {n: sum(self.quantile(n, 0.5, side) for side in sides) / 2 for n in numbers}
         return {name: float(self.shares @ frame[name].to_numpy()) for name in numbers}
 
     @cached_property
@@ -134,7 +154,7 @@ class Counterfactual:
         if source.kind == "number":
             yield Change(name, "slope", columns, self._slopes(source))
             return
-        rows = slice(None if self._is_shared[columns].any() else 1)
+        rows = slice(None if self.is_shared[columns].any() else 1)
         start = self.encode({name: source.levels[0]}, columns, rows)
         for level in source.levels[1:]:
             by = self.encode({name: level}, columns, rows) - start
@@ -142,7 +162,7 @@ class Counterfactual:
             yield Change(label, "difference", columns, by, start)
 
     @cached_property
-    def _is_shared(self) -> np.ndarray:
+    def is_shared(self) -> np.ndarray:
         """Whether each column depends on more than one variable."""
         columns = np.concatenate([source.columns for source in self.sources.described.values()])
         return np.bincount(columns) > 1
@@ -156,10 +176,8 @@ class Counterfactual:
         if source.has_steps:
             raise _not_differentiable(source)
         values = np.zeros(len(seen)) + self.settings.get(name, seen)
-        size, spread = np.abs(values), seen.std() or np.abs(seen).max()
-        # Steps shrink towards zero, where logs and roots bend sharply.
-        steps = _STEP * np.clip(size, 1e-3 * spread, spread)
-        steps = np.where(size > 1e-9 * spread, np.minimum(steps, 1e-3 * size), steps)
+        spread = seen.std() or np.abs(seen).max()
+        steps = slope_steps(values, spread)
 
         def slopes(times: float, least: float, most: float) -> np.ndarray:
             low, high = (np.clip(values + side * times * steps, least, most) for side in (-1, 1))
@@ -193,6 +211,9 @@ class Counterfactual:
         """
         variables, encoder = self.variables, self.variables.encoder
         own = np.array(variables.flat_terms[-1].columns)
+        keys = list(map(treatment_key, variables.column_names))
+        if keys[own[0]] in variables.source_values:
+            return list(self._kept_changes(own, keys))
         factors = encoder.variables_of(own[0])
         recipes = [encoder.recipes[v] for v in factors]
         read = {name for recipe in recipes for name in recipe.columns}
@@ -219,12 +240,29 @@ class Counterfactual:
             holding = own
         return list(self._column_changes(own, holding, [source.name for source in behind]))
 
+    def _kept_changes(self, own: np.ndarray, keys: list[str]) -> Iterator[Change]:
+        """Those that were worked out from a patsy matrix when it was read."""
+        variables, kept = self.variables, self.variables.source_values
+        columns = np.flatnonzero([key in kept for key in keys])
+        start, *rises = np.stack([kept[keys[column]].T for column in columns], axis=2)
+        for column, by in zip(own, rises, strict=True):
+            name = variables.column_names[column]
+            change = Change(name, "slope", columns, by)
+            if not np.isfinite(by).all():
+                change = change.blocked(
+                    f"The effect of {name!r} runs through columns that cannot be worked out again "
+                    "from the patsy matrix. Fit with BayesVarSel.from_formula."
+                )
+            elif _are_dummies(variables.exog[:, own]):
+                change = change._replace(kind="difference", start=start)
+            yield change
+
     def _column_changes(
         self, own: np.ndarray, holding: np.ndarray, names: list[str]
     ) -> Iterator[Change]:
         """For a unit of each of a term's `own` columns, through those `holding` it as a factor."""
         values = self.variables.exog[:, own]
-        are_dummies = ((values == 0) | (values == 1)).all() and values.sum(axis=1).max() == 1
+        are_dummies = _are_dummies(values)
         for place, column in enumerate(own):
             columns, by, start = own, np.eye(len(own))[[place]], np.zeros((1, len(own)))
             share = 1.0
@@ -264,8 +302,12 @@ class Counterfactual:
         """What tells a variable's levels apart: for a number, the dummies of any steps."""
         if source.kind != "number":
             return [self.sources.frame[source.name].to_numpy()]
-        own = self.exog[:, source.columns[~self._is_shared[source.columns]]]
+        own = self.exog[:, source.columns[~self.is_shared[source.columns]]]
         return [column for column in own.T if source.has_steps and is_zero_or_one(column)]
+
+
+def _are_dummies(values: np.ndarray) -> bool:
+    return bool(((values == 0) | (values == 1)).all() and values.sum(axis=1).max() == 1)
 
 
 def _checked(source: Source, value: Any) -> Any:

@@ -11,7 +11,8 @@ from bayesvs.arguments import check_alpha
 from bayesvs.design.design import LinearFunctions
 from bayesvs.families import Family
 from bayesvs.results.coefficients import Coefficients
-from bayesvs.results.counterfactual import Change, Counterfactual
+from bayesvs.results.counterfactual import Change, Counterfactual, average
+from bayesvs.results.identification import Identification
 from bayesvs.results.prediction import row_blocks
 from bayesvs.search.mixture import thin
 
@@ -27,6 +28,7 @@ class Effects:
     posterior draws with a fixed seed add how far the two differ.
     """
 
+    @np.errstate(over="ignore", invalid="ignore")
     def __init__(
         self,
         coefficients: Coefficients,
@@ -39,13 +41,16 @@ class Effects:
         family, variables = coefficients.problem.family, counterfactual.variables
         link = _ThroughLink(family, coefficients, counterfactual, draws) if family else None
         combinations, self._draws, is_level, self._shares = [], [], [], []
+        self._obstacles = {}
         for change in changes:
+            if change.obstacle:
+                self._obstacles[change.name] = change.obstacle
             self.names.append(change.name)
             self._shares.append(change.share or np.nan)
             is_level.append(change.kind == "level" and link is None)
             if link is None:
                 weights = np.zeros(len(variables.column_names))
-                weights[change.columns] = _average(counterfactual.shares, change.by)
+                weights[change.columns] = average(counterfactual.shares, change.by)
             else:
                 weights, values = link.effect(change)
                 self._draws.append(values)
@@ -56,38 +61,52 @@ class Effects:
             parts = zip(
                 self._points, _average_row(coefficients, counterfactual.shares), strict=True
             )
-            self._points = LinearFunctions(*(own + average for own, average in parts))
+            self._points = LinearFunctions(*(own + mean for own, mean in parts))
         # An effect that is a fixed effect's own has no error under clustering.
         fixed = matrix[:, coefficients.problem.columns_without_errors]
         self._lacks_error = fixed.any(axis=1) & (link is None)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def frame(self, alpha: float) -> pd.DataFrame:
         check_alpha(alpha)
         values = self._coefficients.summarize(self._points, alpha)[:4]
         for row, (tangent, effect) in enumerate(self._draws):
             values[0, row] += np.mean(effect - tangent)
             values[1, row] *= effect.std() / tangent.std() if tangent.std() > 0 else 1.0
-            ends = np.quantile([effect, tangent], [alpha / 2, 1 - alpha / 2], axis=1)
-            shifted = np.clip(values[2:, row] + ends[:, 0] - ends[:, 1], effect.min(), effect.max())
-            values[2:, row] = shifted * (values[2:, row] != 0)
+            values[2:, row] = _interval(values[2:, row], tangent, effect, alpha)
         values[1:, self._lacks_error] = np.nan
+        values[:, [name in self._obstacles for name in self.names]] = np.nan
         frame = pd.DataFrame((values / self._shares).T, self.names, list(ESTIMATE_COLUMNS))
         shares = zip(self.names, np.nan_to_num(self._shares).tolist(), strict=True)
         frame.attrs["shares"] = {name: share for name, share in shares if share < 1}
+        frame.attrs["obstacles"] = dict(self._obstacles)
         return frame
+
+
+def _interval(
+    exact: np.ndarray, tangent: np.ndarray, effect: np.ndarray, alpha: float
+) -> np.ndarray:
+    """The `exact` ends of the tangent, moved by as much as those of the effect's draws differ."""
+    drawn, rough = np.quantile([effect, tangent], [alpha / 2, 1 - alpha / 2], axis=1).T
+    ends = np.clip(exact + drawn - rough, effect.min(), effect.max()) * (exact != 0)
+    # A tangent that is far from the effect adds more error than it takes away.
+    is_far = 0 < np.ptp(drawn) < np.abs(ends - drawn).max()
+    return ends if ends[0] <= ends[1] and not is_far else drawn
 
 
 def treatment_effect(coefficients: Coefficients, alpha: float = 0.05) -> pd.DataFrame:
     """The treatment's average effect under the model average, or under any one model.
 
     ``attrs["shares"]`` names each effect that only a share of the rows can show, with that share.
+    ``attrs["obstacles"]`` says of each effect that is NaN why it cannot be estimated.
     """
     counterfactual = Counterfactual(coefficients.design.variables)
-    return Effects(coefficients, counterfactual, counterfactual.treatment_changes()).frame(alpha)
-
-
-def _average(shares: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return shares.sum() * values[0] if len(values) == 1 else shares @ values
+    identification = Identification(coefficients.design, counterfactual)
+    changes = (
+        c if identification.knows(c) else c.blocked(identification.reason(c.name))
+        for c in counterfactual.treatment_changes()
+    )
+    return Effects(coefficients, counterfactual, changes).frame(alpha)
 
 
 def _average_row(coefficients: Coefficients, shares: np.ndarray) -> LinearFunctions:
@@ -140,8 +159,8 @@ class _ThroughLink:
         """The tangent's weights on the coefficients, and draws of the tangent and the effect."""
         kind, columns, by, start = change[1:5]
         if self._counterfactual.is_one_row:
-            by = _average(self._counterfactual.shares, by)[None]
-            start = None if start is None else _average(self._counterfactual.shares, start)[None]
+            by = average(self._counterfactual.shares, by)[None]
+            start = None if start is None else average(self._counterfactual.shares, start)[None]
         shift = np.zeros((1, len(columns))) if start is None else start - self._all.exog[:, columns]
         picked, some, _ = self._sample
         some_by, some_shift = (part if len(part) == 1 else part[picked] for part in (by, shift))
@@ -171,8 +190,8 @@ class _ThroughLink:
             if kind == "difference":
                 values, by_eta = values - family.mean(eta), by_step - family.mean_slope(eta)
         gradient, direct = (rows.weights * by_eta) @ rows.exog, np.zeros(len(self._mean))
-        gradient[columns] += _average(rows.weights * by_eta, shift)
-        direct[columns] = _average(rows.weights * by_step, by)
+        gradient[columns] += average(rows.weights * by_eta, shift)
+        direct[columns] = average(rows.weights * by_step, by)
         return rows.weights @ values, gradient + direct, direct
 
     def _drawn(self, kind: str, own: np.ndarray, by: np.ndarray, shift: np.ndarray) -> np.ndarray:

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.data.sources import Source
-from bayesvs.exceptions import FormulaError
+from bayesvs.exceptions import DataError, FormulaError
 from bayesvs.results.coefficients import Coefficients
 from bayesvs.results.counterfactual import Change, Counterfactual
 from bayesvs.results.effects import Effects
+from bayesvs.results.identification import Identification
 from bayesvs.results.pointers import MARGINS, Pointing
 
 if TYPE_CHECKING:
@@ -48,8 +49,18 @@ class MarginalEffects(Pointing):
             raise FormulaError("There is no variable to give an effect for. Name one in variables.")
         if counterfactual.settings:
             counterfactual.encode({}, counterfactual.columns_of(counterfactual.settings))
-        changes = (change for source in sources for change in counterfactual.changes(source))
-        self._effects, self._at = Effects(coefficients, counterfactual, changes), at
+        identification = Identification(coefficients.design, counterfactual)
+
+        def changes() -> Iterator[Change]:
+            for source in sources:
+                known = identification.known_changes(source)
+                if not known and variables is not None:
+                    raise DataError(identification.reason(source.name))
+                yield from known
+
+        self._effects, self._at = Effects(coefficients, counterfactual, changes()), at
+        if not self._effects.names:
+            raise DataError(identification.reason(sources[0].name))
 
     def __repr__(self) -> str:
         return "<MarginalEffects; print(effects.summary())>"
@@ -123,6 +134,9 @@ def effect_curve(coefficients: Coefficients, variable: Any, by: Any, alpha: floa
     if len({source.name for source in sources}) < len(sources):
         raise ValueError(f"by must be another variable than {variable!r}.")
     grids = [_values(counterfactual, source, source is sources[-1]) for source in sources]
+    identification = Identification(coefficients.design, counterfactual)
+    for source, grid in zip(sources, grids, strict=True):
+        identification.require(source, grid)
     names = [source.name for source in sources]
     columns, cells = counterfactual.columns_of(names), list(product(*grids))
     observed = counterfactual.exog[:, columns]
@@ -152,4 +166,4 @@ def _values(counterfactual: Counterfactual, source: Source, is_axis: bool) -> li
         return distinct.tolist()
     if is_axis:
         return np.linspace(distinct[0], distinct[-1], _GRID).tolist()
-    return np.unique(np.quantile(seen, [0.25, 0.5, 0.75], method="nearest")).tolist()
+    return sorted({counterfactual.quantile(source.name, level) for level in (0.25, 0.5, 0.75)})

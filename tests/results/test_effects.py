@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import patsy
 import pytest
 import statsmodels.formula.api as smf
 from hypothesis import given, settings
@@ -281,3 +282,83 @@ def test_slopes_that_cancel_agree_with_many_draws():
     expected = slopes.mean(), slopes.std(), *np.quantile(slopes, [0.025, 0.975])
     found = results.get_margeff().summary_frame().loc["x"]
     assert_allclose(found, expected, atol=0.2 * slopes.std())
+
+
+PANEL = DATA.assign(
+    year=np.arange(N) // 100,
+    size=1.0 + DATA.firm % 7,
+    age=DATA.firm % 3 + np.arange(N) // 100,
+    kind=np.where(DATA.firm < 5, "w", np.where(DATA.d == 1, "v", "u")),
+)
+
+
+@pytest.mark.parametrize(
+    ("terms", "always", "lost", "rows"),
+    [
+        ("x + size | firm", None, "size", ["x"]),
+        ("x + log(size) | firm", None, "size", ["x"]),
+        ("x + size:x | firm", None, "size", ["x"]),
+        ("x + size:x", "C(firm)", "size", ["x"]),
+        ("x + size", "C(firm)", "size", ["x"]),
+        ("x | firm + year", "size:C(year)", "year", ["x"]),
+        ("x + I(age^2) | firm + year", None, "age", ["x"]),
+        ("x + age + C(year) | firm", None, "age", ["x"]),
+        ("x + size + kind | firm", None, "size", ["x", "kind[T.v]"]),
+        ("x + I(2 * x) + size | firm", None, "size", ["x"]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::bayesvs.DataWarning")
+def test_what_the_fixed_effects_take_up_has_no_effect(terms, always, lost, rows):
+    results = fit(f"y ~ {terms}", data=PANEL, always=always)
+    assert list(results.get_margeff().margeff.index) == rows
+    with pytest.raises(DataError, match=f"'{lost}' is not identified.*firm"):
+        results.get_margeff(variables=["x", lost])
+    with pytest.raises(DataError, match="not identified"):
+        results.plot_effect(lost)
+
+
+@pytest.mark.filterwarnings("ignore::bayesvs.DataWarning")
+def test_a_level_of_the_treatment_that_the_effects_take_up_is_nan():
+    results = fit("y ~ x | firm", data=PANEL, treatment="kind")
+    assert results.treatment_effect["mean"].isna().tolist() == [False, True]
+    assert "not identified" in str(results.summary())
+
+
+@pytest.mark.parametrize(
+    ("formula", "treatment", "family"),
+    [
+        ("y ~ d * z + x", "d", None),
+        ("event ~ d * g * z", "d", "logit"),
+        ("event ~ C(k) * x + z", "C(k)", "probit"),
+        ("y ~ x + I(x ** 2) + g + g:x + z", "x", None),
+        ("y ~ p + np.log(p) + z + I(p * z) + center(p):g + g", "p", None),
+        ("y ~ np.log(p) * g + x", "np.log(p)", None),
+        ("y ~ d:z + d:z:x + x", "d:z", None),
+    ],
+)
+def test_a_patsy_matrix_has_the_formulas_treatment_effect(formula, treatment, family, tmp_path):
+    endog, exog = patsy.dmatrices(formula, DATA, return_type="dataframe")
+    BayesVarSel(endog, exog, treatment=treatment, family=family).fit().save(tmp_path / "fit")
+    results, expected = (
+        bayesvs.load(tmp_path / "fit"),
+        fit(formula, treatment=treatment, family=family),
+    )
+    # With a link the draws differ, since the columns come in another order.
+    assert_allclose(results.treatment_effect, expected.treatment_effect, 0.02 if family else 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("terms", "treatment"),
+    [
+        ("d + d:z", "d"),
+        ("x + I(x * z)", "x"),
+        ("x + I((x - x.mean()) ** 2)", "x"),
+        ("bs(x, df=4)", "bs(x, df=4)"),
+        ("np.log(p) + I(np.log(p) ** 2)", "np.log(p)"),
+    ],
+)
+def test_a_patsy_matrix_that_lacks_a_variable_has_no_treatment_effect(terms, treatment):
+    exog = patsy.dmatrix(f"{terms} + noise", DATA)
+    results = BayesVarSel(DATA.y, exog, treatment=treatment).fit()
+    assert results.treatment_effect.isna().all(axis=None)
+    assert "from_formula" in str(results.summary())
