@@ -229,7 +229,7 @@ def _effect(fit: Solution, alpha: float) -> tuple[pd.DataFrame | None, list[str]
         f"Some cells of its interactions are empty, so the effect of {name!r} is averaged over "
         f"the {share:.0%} of rows that can show it."
         for name, share in average.attrs["shares"].items()
-    ]
+    ] + list(average.attrs["obstacles"].values())[:1]
 
 
 def _full_models(fit: Solution) -> dict[str, Coefficients | None]:
