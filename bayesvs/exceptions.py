@@ -11,6 +11,10 @@ class DataError(ValueError):
     """The data cannot be analysed as they are."""
 
 
+class ExactFitError(DataError):
+    """Some candidates reproduce the response, so their evidence is infinite."""
+
+
 class FormulaError(ValueError):
     """A formula, or the name of a term, cannot be read."""
 
@@ -20,7 +24,7 @@ class DataWarning(UserWarning):
 
 
 class ConvergenceWarning(UserWarning):
-    """A sampler reached its cap before it reached the requested accuracy."""
+    """A sampler or another iteration stopped before it reached the requested accuracy."""
 
 
 def warn(message: str, category: type[Warning]) -> None:
