@@ -8,7 +8,7 @@ from scipy import linalg
 
 from bayesvs.design.dependence import independent_columns
 from bayesvs.design.terms import TermStructure
-from bayesvs.exceptions import DataError, quoted
+from bayesvs.exceptions import DataError, ExactFitError, quoted
 
 _ALL = slice(None)
 
@@ -99,7 +99,7 @@ class Regression(TermStructure):
             return
         used = columns[np.abs(shares) * np.linalg.norm(scaled, axis=0) > 1e3 * noise]
         culprits = np.unique(self.term_of[used])
-        raise DataError(
+        raise ExactFitError(
             f"The response {self.response!r} is an exact linear function of "
             f"{quoted([self.terms[t] for t in culprits])}, so the evidence for that model is "
             f"infinite. Remove a term that is part of the response's definition. {mend}".strip()
