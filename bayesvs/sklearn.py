@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesvs import priors
 from bayesvs.arguments import check_choice, check_number
-from bayesvs.exceptions import DataError
+from bayesvs.exceptions import ExactFitError
 from bayesvs.model import BayesVarSel
 
 try:
@@ -68,8 +68,8 @@ class _Averaging(SelectorMixin, BaseEstimator):
         }
         try:
             self.results_ = model.fit(self.prior, self.model_prior, **options)
-        except DataError as error:
-            if self.prior is not None or "exact linear function" not in str(error):
+        except ExactFitError:
+            if self.prior is not None:
                 raise
             self.results_ = model.fit(_NOISELESS, self.model_prior, **options)
         params, probs = self.results_.params, self.results_.inclusion_probs
