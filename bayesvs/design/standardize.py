@@ -20,11 +20,16 @@ def standardize(variables: Variables, orthogonalize: str | None = None) -> Desig
     return design_of(Reduction.of(Within.of(variables)), orthogonalize)
 
 
-def design_of(reduction: Reduction, orthogonalize: str | None = None) -> Design:
-    """Project out the flat columns, whiten each candidate term, and find the dependent ones."""
+def design_of(
+    reduction: Reduction, orthogonalize: str | None = None, nobs: int | None = None
+) -> Design:
+    """Project out the flat columns, whiten each candidate term, and find the dependent ones.
+
+    Where the weights count repeated rows, `nobs` is their total.
+    """
     within, factor, noise = reduction
     variables, first = within.variables, within.variables.n_flat
-    n = len(variables.endog) - (within.absorber.rank - 1 if within.absorber else 0)
+    n = nobs or len(variables.endog) - (within.absorber.rank - 1 if within.absorber else 0)
     flat = np.array([column for term in variables.flat_terms for column in term.columns], int)
     flat = flat[independent_columns(factor[:, flat] / noise[flat])]
     if len(flat) < first:
