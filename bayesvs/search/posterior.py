@@ -71,6 +71,8 @@ class Posterior:
         Their posterior means, under the continuous bimodal prior.
     screening_error : ndarray
         The standard errors of `inclusion`, where only some models were fitted.
+    screening_target : float
+        What those were asked to stay below.
     """
 
     method: str
@@ -86,6 +88,13 @@ class Posterior:
     run: Run | None = None
     hypervariances: np.ndarray | None = None
     screening_error: np.ndarray | None = None
+    screening_target: float | None = None
+
+    @property
+    def converged(self) -> bool:
+        if self.run is not None:
+            return self.run.converged
+        return self.screening_target is None or bool(self.mcse.max() <= self.screening_target)
 
     @property
     def is_exact(self) -> bool:
