@@ -313,6 +313,7 @@ def _offsets(
     if argument == "offset" or not parts:
         return parts
     [exposure] = parts
-    wrong = exposure <= 0
-    new_rows.fault(wrong, lambda rows: check_exposure(exposure[rows], argument, index[rows]))
+    named = recipes[0].label if given is None and recipes[0] else given
+    name, wrong = named if isinstance(named, str) else argument, exposure <= 0
+    new_rows.fault(wrong, lambda rows: check_exposure(exposure[rows], name, index[rows]))
     return [np.log(np.where(wrong, np.nan, exposure))]
