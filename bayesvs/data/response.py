@@ -1,6 +1,7 @@
 """The response as its family needs it, and the checks of weights and exposure."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,12 @@ from bayesvs.data.columns import (
     is_number_text,
     require_numbers,
 )
+from bayesvs.data.groups import MANY_LEVELS
 from bayesvs.exceptions import DataError, FormulaError
 from bayesvs.families import Family
 from bayesvs.formula.syntax import as_typed
+
+_ROWS_PER_LEVEL = 10
 
 
 def read_response(
@@ -63,7 +67,8 @@ def _as_numbers(values: Values, name: str) -> np.ndarray:
     is_text = values.origin == "text"
     if values.origin == "dates" or (is_text and any(map(is_number_text, levels))):
         return require_numbers(values, name, "the response")
-    event = f"I({name if name.endswith(')') else as_typed(name)} == {levels[-1]!r})"
+    inner = found[1] if (found := re.fullmatch(r"C\((\w+)\)", name)) else name
+    event = f"I({inner if inner.endswith(')') else as_typed(inner)} == {levels[-1]!r})"
     if len(levels) == 2:
         raise DataError(
             f"The response {name!r} has the two levels {levels[0]!r} and {levels[1]!r}. Say which "
@@ -76,6 +81,24 @@ def _as_numbers(values: Values, name: str) -> np.ndarray:
             f'the chance of one level, write "{event} ~ ...".'
         )
     return require_numbers(values, name, "the response")
+
+
+def check_rows_per_level(
+    terms: Mapping[str, np.ndarray], known_levels: Mapping[str, int], n_trials: float
+) -> None:
+    """Refuse a binary response's fixed effects if they would bias it, given each term's columns."""
+    for name, columns in terms.items():
+        levels, most = known_levels.get(name, 0), columns.shape[1] + 1
+        if not levels and most >= MANY_LEVELS and n_trials < _ROWS_PER_LEVEL * most:
+            # However it is coded, a factor has at most one more kind of row than it has columns.
+            distinct = pd.util.hash_pandas_object(pd.DataFrame(columns), index=False).nunique()
+            levels = distinct if distinct <= most < len(columns) else 0
+        if levels >= MANY_LEVELS and (each := n_trials / levels) < _ROWS_PER_LEVEL:
+            raise DataError(
+                f"The fixed effects {name!r} have {each:.1f} rows to a level. With under "
+                "ten, they bias the coefficients of a logit or probit away from zero. Fit a "
+                "linear probability model: leave family out, and pass them as absorb=."
+            )
 
 
 def check_exposure(exposure: np.ndarray, name: str, index: pd.Index) -> None:
