@@ -9,10 +9,10 @@ import numpy as np
 from bayesvs.data.array_layout import ArrayLayout
 from bayesvs.data.columns import Factor, check_finite
 from bayesvs.data.encoder import TableEncoder
-from bayesvs.data.groups import MANY_LEVELS, Cells, Grouping, checked_clusters
+from bayesvs.data.groups import Cells, Grouping, checked_clusters
 from bayesvs.data.predictors import Predictors
 from bayesvs.data.recipes import Recipe
-from bayesvs.data.response import check_exposure, read_response
+from bayesvs.data.response import check_exposure, check_rows_per_level, read_response
 from bayesvs.data.rows import Rows
 from bayesvs.data.sources import values_to_keep
 from bayesvs.data.specification import Specification, check_roles, variables_in
@@ -49,8 +49,6 @@ def assemble(
 
     predictors = Predictors(specification, rows)
     always_factors = predictors.always_factors()
-    if specification.family and specification.family.is_binomial:
-        _check_rows_per_level(always_factors, len(endog) if trials is None else trials.sum())
     coded = predictors.code()
     column_names = [name for term in coded for name in term.column_names]
     _check_distinct([term.name for term in coded] + [INTERCEPT] * (() not in specification.flat))
@@ -91,6 +89,12 @@ def assemble(
         source_levels=source_levels,
         has_labelled_rows=table.has_labelled_rows,
     )
+    if specification.family and specification.family.is_binomial:
+        check_rows_per_level(
+            {term.name: exog[:, term.span] for term in terms},
+            {factor.name: factor.n_levels for factor in always_factors},
+            len(endog) if trials is None else trials.sum(),
+        )
     return Variables(
         response=specification.response_name,
         endog=endog,
@@ -191,14 +195,4 @@ def _check_treatment_is_apart(specification: Specification, rows: Rows) -> None:
                 f"{term_name(term)!r} is made from the treatment {term_name(treatment)!r}, so it "
                 "is endogenous too, and can be neither a control nor an instrument. Take it out, "
                 "or make one treatment of both with cbind(), with an instrument for each."
-            )
-
-
-def _check_rows_per_level(factors: tuple[Grouping, ...], n_trials: float) -> None:
-    for factor in factors:
-        if factor.n_levels >= MANY_LEVELS and (each := n_trials / factor.n_levels) < 10:
-            raise DataError(
-                f"The fixed effects {factor.name!r} have {each:.1f} rows to a level. With under "
-                "ten, they bias the coefficients of a logit or probit away from zero. Fit a "
-                "linear probability model: leave family out, and pass them as absorb=."
             )
