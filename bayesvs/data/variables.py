@@ -134,6 +134,21 @@ class Variables:
         vectors = named_vectors(labels, argument)
         return tuple(self._grouping(name or argument, vector, argument) for name, vector in vectors)
 
+    def labels_of(self, labels: Any, argument: str) -> np.ndarray:
+        """The values behind the first of `groupings`; its codes, where the fit kept no more."""
+        if isinstance(labels, list | tuple) and 0 < len(labels) <= 2 < len(self.rows):
+            return self.labels_of(labels[0], argument)
+        if not isinstance(labels, str):
+            vector = named_vectors(labels, argument)[0][1]
+            return np.asarray(as_vector(vector, argument))[self._rows_among(vector, argument)]
+        if labels in self.index.names:
+            return self.index.get_level_values(labels).to_numpy()
+        grouping = self._named_grouping(labels, argument)
+        for recipe in *self.encoder.groups, *self.encoder.recipes:
+            if recipe.label == grouping.name and len(recipe.levels or ()) == grouping.n_levels:
+                return pd.Series(recipe.levels).to_numpy()[grouping.codes]
+        return grouping.codes
+
     def _named_grouping(self, name: str, argument: str) -> Grouping:
         if name in self.index.names:
             return self._grouping(name, self.index.to_frame()[name], argument)
