@@ -87,7 +87,7 @@ class _GivenEffects:
         if key not in self._meats:
             width = len(self.fit.factor)
             scores = Scores(self._read, self.n_rows, width)
-            effects = self.n_rows - width - self.residual_dof
+            effects = max(self.n_rows - width - self.residual_dof, 0)
             self._meats[key] = meat(
                 scores, self._on_kept(errors), [*self.directions.values()], effects
             )
@@ -99,7 +99,8 @@ class _GivenEffects:
         if errors.is_robust:
             # Effects use up rows, unless the jackknife drops them along with their cluster.
             nested = list(filter(self._on_kept(errors).nests, self.factors))
-            rows = self.n_rows - width
+            repeats = max(self.design.nobs - self.design.n_rows, 0)  # of grouped trials
+            rows = self.n_rows + repeats - width
             raw = self.meat(errors)
             raw = raw._replace(matrix=raw.matrix * rows / (self.residual_dof + rank_of(nested)))
         n_flat = self.fit.n_joined + bool(self.factors)
