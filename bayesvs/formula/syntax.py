@@ -132,7 +132,8 @@ def _check_response(response: Node) -> None:
     if response.kind == "sum" and "+" in response.value[1:]:
         raise FormulaError(
             f"The response {response.label!r} could be two responses or their sum. Fit one at a "
-            f"time, or write I({response.text})."
+            f"time, or write I({response.text}). For a logit's or probit's successes and failures, "
+            "write cbind(successes, failures)."
         )
     if response.kind in ("sum", "binary"):
         first = response.children[0]
