@@ -56,6 +56,7 @@ _FAMILIES = {
 }
 NAMES = tuple(_FAMILIES)
 _HABITS = {"binomial": "logit", "logistic": "logit", "quasipoisson": "poisson"}
+_MODEL_CLASSES = {name.title().replace("_", ""): name for name in NAMES}
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,8 @@ class Family:
         if self.is_binomial:
             wanted = (
                 f"must lie from 0 to 1. Say which value is the event, as in I({name} == "
-                f"{np.nanmax(y):g}), or give counts as cbind(successes, failures)"
+                f"{np.nanmax(y):g}), give counts as cbind(successes, failures), or divide a "
+                "percentage by 100"
             )
         raise DataError(
             f"The response {name!r} has the value {y[outside][0]:g}, but with "
@@ -216,7 +218,9 @@ def _checked_name(family: str | None) -> str | None:
 
 def _name_in_statsmodels(family: Any) -> str | None:
     if isinstance(family, type):
-        raise _unknown(f"the class {family.__name__}", " Add the parentheses.")
+        meant = _MODEL_CLASSES.get(family.__name__) if "discrete" in family.__module__ else None
+        hint = f" Did you mean family={meant!r}?" if meant else " Add the parentheses."
+        raise _unknown(f"the class {family.__name__}", hint)
     if not type(family).__module__.startswith("statsmodels.genmod.families.family"):
         raise _unknown(repr(family))
     # statsmodels also has each link under a lower-case name.

@@ -52,18 +52,27 @@ class ModelAverage(Forecasting):
             return self.dispersion or 1.0
         return float(self._solution.coefficients.moments.sigma2)
 
-    def cov_params(self) -> pd.DataFrame:
-        """The posterior covariance of the coefficients."""
+    def cov_params(self, **habits: object) -> pd.DataFrame:
+        """The posterior covariance of the coefficients.
+
+        Parameters
+        ----------
+        **habits
+            Arguments that only statsmodels has. The error says what to use instead.
+        """
+        refuse_habits("cov_params", habits)
         shown, names = self._design.reported_columns, self._names
         return pd.DataFrame(self._solution.coefficients.cov()[np.ix_(shown, shown)], names, names)
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+    def conf_int(self, alpha: float = 0.05, **habits: object) -> pd.DataFrame:
         """Equal-tailed credible intervals, with the spike at zero counted.
 
         Parameters
         ----------
         alpha : float
             The probability outside an interval.
+        **habits
+            Arguments that only statsmodels has. The error says what to use instead.
 
         Examples
         --------
@@ -72,6 +81,7 @@ class ModelAverage(Forecasting):
         >>> results.conf_int(0.1).loc["x1"].round(1).tolist()
         [1.0, 1.8]
         """
+        refuse_habits("conf_int", habits)
         ends = self._solution.intervals(alpha)[:2, self._design.reported_columns]
         return pd.DataFrame(ends.T, self._names)
 
@@ -152,7 +162,7 @@ class ModelAverage(Forecasting):
             their shares; or averaged over the rows with some variables set, as in
             ``{"age": 40}``.
         variables : str or list of str, optional
-            By default all.
+            By default all whose effect is identified beside any fixed effects.
         **habits
             statsmodels' ``method="dydx"`` and ``dummy=True``, which say what is done anyway.
 

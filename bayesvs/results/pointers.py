@@ -39,6 +39,10 @@ RESULTS = _table({
     "summary2": "Use summary(), summary_frame() or bayesvs.summary_col().",
     "normalized_cov_params cov": "Use cov_params().",
     "std_errors": "Use bse.",
+    "load": "Use bayesvs.load(path), which opens what save(path) wrote.",
+    "remove_data": "The figures are worked out from the rows on first use, so those must stay.",
+    "cov_kwds": "Use cov_type and n_clusters. The summary gives any lags.",
+    "use_t": "Intervals are posterior ones, and allow for the degrees of freedom.",
 })  # fmt: skip
 
 SELECTED_MODEL = _table({
@@ -87,12 +91,22 @@ _OPTIONS = _table({
     "scale": "Poisson is scaled already. To fix the scale, give the model dispersion=.",
     "use_t": "Intervals are posterior ones, and allow for the degrees of freedom.",
     "freq_weights var_weights": "Use weights=, or for binomial counts cbind(successes, failures).",
+    "cv": "Use folds=, which takes a number or a splitter.",
+    "yname xname": "Use bayesvs.summary_col(results, labels={'name': 'Label'}).",
+    "title slim": "Use summary_frame(), bayesvs.summary_col(results), or one of summary().tables.",
+    "cols column": "Pick from the result by name, with .loc[...].",
+    "r_matrix": "Use contrast(), which gives the sds of linear combinations.",
+    "stars": "A posterior has no p-values. The table shows inclusion probabilities instead.",
+    "float_format": "Use digits=.",
+    "regressor_order drop_omitted": "Use keep=, which lists the rows to show, in order.",
+    "info_dict include_r2 fixed_effects": "Such rows are added unasked. Edit .frame for others.",
 })  # fmt: skip
 # These ask for what is done anyway.
 _HARMLESS: dict[str, dict[str, object]] = {
     "get_margeff": {"method": "dydx", "dummy": True, "count": False, "atexog": None},
     "get_prediction": {"transform": True, "linear": False, "average": False},
     "fit": {"disp": False},
+    "summary_col": {"stars": False},
 }
 
 

@@ -14,6 +14,7 @@ from bayesvs.formula.names import match_term
 from bayesvs.linear.least_squares import fit_models
 from bayesvs.results import jointness, saving
 from bayesvs.results.averaging import ModelAverage
+from bayesvs.results.pointers import refuse_habits
 from bayesvs.results.summary_facts import coefficient_table, fit_content
 from bayesvs.search import bits
 
@@ -49,13 +50,15 @@ class BayesVarSelResults(ModelAverage):
         response = self._design.variables.response
         return f"<BayesVarSelResults for {response!r} by {self.method}; print(results.summary())>"
 
-    def summary(self, alpha: float = 0.05) -> "Summary":
+    def summary(self, alpha: float = 0.05, **habits: object) -> "Summary":
         """The report, as a statsmodels ``Summary``: print it, or call ``as_latex()`` and so on.
 
         Parameters
         ----------
         alpha : float
             The intervals cover ``1 - alpha``.
+        **habits
+            Arguments that only statsmodels has. The error says what to use instead.
 
         Examples
         --------
@@ -66,6 +69,7 @@ class BayesVarSelResults(ModelAverage):
         """
         from bayesvs.report.summary import fit_summary
 
+        refuse_habits("summary", habits)
         return fit_summary(fit_content(self._solution, alpha))
 
     def summary_frame(self, alpha: float = 0.05, standardized: bool = False) -> pd.DataFrame:
