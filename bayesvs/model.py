@@ -403,11 +403,12 @@ class BayesVarSel(Pointing):
         prior, model_prior, rng
             As in `fit`.
         folds : int, splitter or list, optional
-            A number of random folds, which keep clusters whole; a scikit-learn splitter such as
-            ``TimeSeriesSplit()``; or pairs ``(train, test)`` of positions in the data. By default
-            ten folds, or one for each cluster if there are fewer.
+            A number of random folds; a scikit-learn splitter; or pairs ``(train, test)`` of
+            positions in the data. By default ten folds, or one for each cluster if there are
+            fewer. Clusters stay whole, except under your own positions or an ordered splitter
+            such as ``TimeSeriesSplit()``.
         groups : array_like, optional
-            Groups to keep whole, in place of the clusters.
+            Groups to keep whole, in place of the clusters. A splitter is given their values.
         **fit_options
             For `fit`.
 
@@ -427,6 +428,7 @@ class BayesVarSel(Pointing):
         ['rmse', 'coverage', 'log_score']
         """
         priors = checked_priors(prior, model_prior)
+        refuse_habits("cross_validate", {k: v for k, v in fit_options.items() if k == "cv"})
         settings = Settings.checked(rng=rng, **fit_options)
         quiet = settings._replace(workers=replace(settings.workers, progress=False))
 
@@ -440,7 +442,8 @@ class BayesVarSel(Pointing):
 
         variables = self.design.variables
         whole = errors.clusters if groups is None else variables.groupings(groups, "groups")
-        splits = make_splits(variables, folds, next(iter(whole), None), settings.stopping.seed)
+        seed = settings.stopping.seed
+        splits = make_splits(variables, folds, next(iter(whole), None), seed, groups)
         return cross_validate(self.design, fit_to, splits, settings.workers)
 
 
