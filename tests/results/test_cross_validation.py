@@ -95,3 +95,41 @@ def test_a_fold_with_an_empty_side_is_skipped_or_explained():
         model.cross_validate(folds=[sound, untested[::-1]])
     with pytest.raises(DataError, match="No fold tests"):
         model.cross_validate(folds=[untested])
+
+
+class Recorded:
+    """Trains on the groups before 2002."""
+
+    def split(self, X, y, groups):
+        self.groups = groups
+        yield np.flatnonzero(groups < 2002), np.flatnonzero(groups >= 2002)
+
+
+def test_any_splitter_gets_the_values_of_the_groups():
+    data, splitter = make_panel(10, 4).eval("year = year + 2000"), Recorded()
+    data.loc[0, "a"] = np.nan
+    model = BayesVarSel.from_formula("y ~ a + b | year", data, cluster="firm")
+    for groups in data.year, data.year.to_numpy(), "year":
+        model.cross_validate(folds=splitter, groups=groups)
+        assert splitter.groups.tolist() == data.year[1:].tolist()
+
+
+def test_a_splitter_keeps_clusters_whole_unless_it_is_ordered_or_fixed():
+    splitters = pytest.importorskip("sklearn.model_selection")
+    data = make_panel(12, 6).sort_values("year", kind="stable")
+    model, firms = BayesVarSel.from_formula("y ~ a + b", data, cluster="firm"), data.firm.to_numpy()
+
+    def assert_as(splitter, splits):
+        assert_allclose(model.cross_validate(folds=splitter), model.cross_validate(folds=[*splits]))
+
+    shuffled = splitters.KFold(3, shuffle=True, random_state=0)
+    sides = shuffled.split(range(12))
+    assert_as(shuffled, ([np.flatnonzero(np.isin(firms, s)) for s in pair] for pair in sides))
+    for splitter in splitters.TimeSeriesSplit(2), splitters.PredefinedSplit(data.year % 2):
+        assert_as(splitter, splitter.split(data))
+    with pytest.raises(ValueError, match="KFold cannot split the 12 groups"):
+        model.cross_validate(folds=splitters.KFold(20, shuffle=True))
+    with pytest.raises(ValueError, match="StratifiedKFold cannot split the 72 rows"):
+        model.cross_validate(folds=splitters.StratifiedKFold(2))
+    with pytest.raises(ValueError, match="PredefinedSplit"):
+        model.cross_validate(folds=np.arange(72) % 3)
