@@ -1,6 +1,7 @@
 """The rows in use with some of the data's variables set, and how their columns then change."""
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import cached_property
 from itertools import product
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.data.columns import is_zero_or_one
+from bayesvs.data.recipes import Recipe
 from bayesvs.data.sources import Source, Sources, slope_steps, treatment_key
 from bayesvs.data.variables import Variables
 from bayesvs.exceptions import DataError, FormulaError, did_you_mean, quoted
@@ -236,9 +238,22 @@ class Counterfactual:
             ):
                 with suppress(FormulaError, DataError):
                     return list(self.changes(source))
+            # Such as the square of a log, which moves with the log without holding it as a factor.
+            bent = {v for v, other in enumerate(encoder.recipes) if _contains(other, recipe)}
+            if bent and len(own) == 1 and source.kind == "number":
+                with suppress(FormulaError, DataError):
+                    return [self._slope_in_own_units(source, own[0], bent | factors)]
         if not behind or any(source.obstacle for source in behind):
             holding = own
         return list(self._column_changes(own, holding, [source.name for source in behind]))
+
+    def _slope_in_own_units(self, source: Source, own: int, moved: Set[int]) -> Change:
+        """By the chain rule: for a unit of the column `own`, through the `moved` recipes."""
+        variables, columns, slopes = self.variables, source.columns, self._slopes(source)
+        if not (units := slopes[:, columns == own]).all():
+            raise _not_differentiable(source)
+        moves = [bool(moved & variables.encoder.variables_of(column)) for column in columns]
+        return Change(variables.column_names[own], "slope", columns, moves * slopes / units)
 
     def _kept_changes(self, own: np.ndarray, keys: list[str]) -> Iterator[Change]:
         """Those that were worked out from a patsy matrix when it was read."""
@@ -304,6 +319,12 @@ class Counterfactual:
             return [self.sources.frame[source.name].to_numpy()]
         own = self.exog[:, source.columns[~self.is_shared[source.columns]]]
         return [column for column in own.T if source.has_steps and is_zero_or_one(column)]
+
+
+def _contains(outer: Recipe, inner: Recipe) -> bool:
+    """Whether a variable is computed from another, as ``I(log(x)^2)`` is from ``log(x)``."""
+    code = re.escape(inner.text.replace(" ", ""))
+    return outer is not inner and bool(re.search(rf"(?<!\w){code}", outer.text.replace(" ", "")))
 
 
 def _are_dummies(values: np.ndarray) -> bool:

@@ -362,3 +362,11 @@ def test_a_patsy_matrix_that_lacks_a_variable_has_no_treatment_effect(terms, tre
     results = BayesVarSel(DATA.y, exog, treatment=treatment).fit()
     assert results.treatment_effect.isna().all(axis=None)
     assert "from_formula" in str(results.summary())
+
+
+def test_an_elasticity_is_averaged_over_its_square():
+    results = fit(
+        "y ~ log(p) + I(log(p)^2) + x", priors.BIC(), priors.Bernoulli(1), treatment="log(p)"
+    )
+    by_hand = results.contrast(f"log(p) + {2 * np.log(DATA.p).mean()} * I(log(p)^2)")
+    assert_allclose(results.treatment_effect, by_hand[COLUMNS], 1e-6)
