@@ -20,7 +20,7 @@ _WIDTHS = {
     **dict.fromkeys("bdhknpquvxy_", 1.12),
     **dict.fromkeys("ftrI()", 0.8),
     **dict.fromkeys("ijl.,:;[]!' ", 0.62),
-    **dict.fromkeys("mMW%", 2.0),
+    **dict.fromkeys("mMW%\u2190\u2192\u2194\u21d2\u221e\u2030", 2.0),
 }
 _FRAGMENT = re.compile(r"[^ (:_\[]{1,16}[ (:_\[]?|.")
 
@@ -35,7 +35,68 @@ def _greek_letter(name: str) -> str:
     return unicodedata.lookup(f"GREEK {case} LETTER {name.upper().replace('LAMBDA', 'LAMDA')}")
 
 
+# Signs by their Unicode names. LaTeX itself has all of these, in mathematics or in text.
+_MATH_SIGNS = {
+    "GREATER-THAN OR EQUAL TO": r"\geq",
+    "LESS-THAN OR EQUAL TO": r"\leq",
+    "GREATER-THAN OR SLANTED EQUAL TO": r"\geq",
+    "LESS-THAN OR SLANTED EQUAL TO": r"\leq",
+    "NOT EQUAL TO": r"\neq",
+    "ALMOST EQUAL TO": r"\approx",
+    "IDENTICAL TO": r"\equiv",
+    "TILDE OPERATOR": r"\sim",
+    "PLUS-MINUS SIGN": r"\pm",
+    "MINUS SIGN": "-",
+    "MULTIPLICATION SIGN": r"\times",
+    "DIVISION SIGN": r"\div",
+    "FRACTION SLASH": "/",
+    "MIDDLE DOT": r"\cdot",
+    "DOT OPERATOR": r"\cdot",
+    "BULLET": r"\bullet",
+    "DEGREE SIGN": r"^\circ",
+    "PRIME": "'",
+    "INFINITY": r"\infty",
+    "INCREMENT": r"\Delta",
+    "PARTIAL DIFFERENTIAL": r"\partial",
+    "N-ARY SUMMATION": r"\Sigma",
+    "SQUARE ROOT": r"\surd",
+    "ELEMENT OF": r"\in",
+    "NOT SIGN": r"\neg",
+    "RIGHTWARDS ARROW": r"\rightarrow",
+    "LEFTWARDS ARROW": r"\leftarrow",
+    "UPWARDS ARROW": r"\uparrow",
+    "DOWNWARDS ARROW": r"\downarrow",
+    "LEFT RIGHT ARROW": r"\leftrightarrow",
+    "RIGHTWARDS DOUBLE ARROW": r"\Rightarrow",
+    "LEFT-POINTING DOUBLE ANGLE QUOTATION MARK": r"\ll",
+    "RIGHT-POINTING DOUBLE ANGLE QUOTATION MARK": r"\gg",
+    "GREEK SMALL LETTER FINAL SIGMA": r"\varsigma",
+}
+_TEXT_SIGNS = {
+    "HYPHEN": "-",
+    "EN DASH": "--",
+    "EM DASH": "---",
+    "LEFT SINGLE QUOTATION MARK": "{}`",
+    "RIGHT SINGLE QUOTATION MARK": "'{}",
+    "LEFT DOUBLE QUOTATION MARK": "{}``",
+    "RIGHT DOUBLE QUOTATION MARK": "''{}",
+    "DOUBLE LOW-9 QUOTATION MARK": ",{},",
+    "INVERTED QUESTION MARK": "?`",
+    "INVERTED EXCLAMATION MARK": "!`",
+    "PER MILLE SIGN": r"\textperthousand{}",
+    "CENT SIGN": r"\textcent{}",
+    "YEN SIGN": r"\textyen{}",
+    "WON SIGN": r"\textwon{}",
+    "DAGGER": r"\dag{}",
+    "DOUBLE DAGGER": r"\ddag{}",
+    "PILCROW SIGN": r"\P{}",
+    "COPYRIGHT SIGN": r"\copyright{}",
+    "REGISTERED SIGN": r"\textregistered{}",
+}
+_SCRIPTS = {"<super>": r"\textsuperscript", "<sub>": r"\textsubscript"}
 _LATEX = {
+    **{unicodedata.lookup(name): f"${code}$" for name, code in _MATH_SIGNS.items()},
+    **{unicodedata.lookup(name): code for name, code in _TEXT_SIGNS.items()},
     **{char: "\\" + char for char in "#$%&_{}"},
     **{_greek_letter(name): f"$\\{name}$" for name in _GREEK.split()},
     "\\": r"\textbackslash{}",
@@ -48,11 +109,6 @@ _LATEX = {
     "`": "{}`",
     "²": "$^2$",
     "³": "$^3$",
-    "°": r"$^\circ$",
-    "\N{MICRO SIGN}": r"$\mu$",
-    "\N{MULTIPLICATION SIGN}": r"$\times$",
-    "\N{EN DASH}": "--",
-    "\N{EM DASH}": "---",
 }
 # What pdflatex can set with no font package: most Latin letters, and a few signs.
 _NEEDS_FONT_PACKAGE = "ÐðÞþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų"
@@ -64,6 +120,10 @@ def _character(char: str) -> str:
         return _LATEX[char]
     if char in _NATIVE:
         return char
+    # Scripts, fractions, ligatures, an ellipsis and odd spaces are made of plainer characters.
+    if (plain := unicodedata.normalize("NFKC", char)) != char:
+        text, form = "".join(map(_character, plain)), unicodedata.decomposition(char).split(" ")[0]
+        return f"{_SCRIPTS[form]}{{{text}}}" if form in _SCRIPTS else text
     # XeLaTeX and LuaLaTeX get the character. It would stop pdflatex, which gets a stand-in.
     base = unicodedata.normalize("NFD", char)[0]
     stand_in = base if base.isascii() and base.isalpha() else f"(U+{ord(char):04X})"
@@ -82,7 +142,8 @@ def escape(text: str) -> str:
 
 def width(text: str) -> float:
     """A little more than the text takes in Computer Modern."""
-    return sum(_WIDTHS.get(c, 1.56 if c in _NATIVE or c in _LATEX else 9) for c in text)
+    plain = text if text.isascii() else unicodedata.normalize("NFKC", text)
+    return sum(_WIDTHS.get(c, 1.56 if c in _NATIVE or c in _LATEX else 9) for c in plain)
 
 
 def least_width(text: str) -> float:

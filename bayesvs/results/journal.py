@@ -15,16 +15,19 @@ from bayesvs.data.variables import INTERCEPT, Variables
 from bayesvs.formula.names import match_terms
 from bayesvs.report.journal import Estimate, JournalTable
 from bayesvs.results.margins import MarginalEffects
+from bayesvs.results.pointers import refuse_habits
 from bayesvs.results.results import BayesVarSelResults
 from bayesvs.results.selected import SelectedModel
 from bayesvs.results.summary_facts import describe_prior, rsquared_label
 from bayesvs.search.problem import Problem
 
 _LEVEL = re.compile(r"\[T\.(.*?)\](?=:|$)")
+_ANY_LEVEL = re.compile(r"\[.*?\](?=:|$)")  # in any coding
 _AS_FACTOR = re.compile(r"\b(?:C|(?:as\.)?factor)\(([^(),]+)(?:,[^:]*)?\)")
 _ERRORS = {"nonrobust": "Independent", "unadjusted": "Independent", "robust": "Robust"}
 _FACTS = (
     *("Model", "Estimator", "At", "Observations", "Instruments", "Errors", "Clusters"),
+    *("Dispersion", "Alpha"),
     *("Prior", "Model prior", "R-squared", "Within R-squared", "Pseudo R-squared"),
 )
 _AVERAGED = (
@@ -35,11 +38,14 @@ _SELECTED = "A selected model's posterior means and standard deviations take tha
 _MARGINS = "Marginal effects are posterior means, with standard deviations in parentheses."
 _CLASSICAL = "Classical estimates have standard errors in parentheses."
 _REFITTED = "Those of a refit ignore the selection."
-_UNCONVERGED = "A sampler did not converge."
+_UNCONVERGED = "A fit did not converge."
 
 
 class _Column(NamedTuple):
-    """One model. Its `clusters` and `effects` are the names of variables."""
+    """One model. Its `clusters` and `effects` are the names of variables.
+
+    `factors` says of every factor that it has, absorbed or as dummies, whether it is surely in.
+    """
 
     response: str
     estimates: list[Estimate]
@@ -48,6 +54,7 @@ class _Column(NamedTuple):
     clusters: Sequence[str] = ()
     effects: Sequence[str] = ()
     variables: Variables | None = None
+    factors: Mapping[frozenset[str], str] = {}
 
 
 def summary_col(
@@ -57,6 +64,7 @@ def summary_col(
     digits: int = 3,
     *,
     keep: Iterable[str] | str | None = None,
+    **habits: object,
 ) -> JournalTable:
     """Set several models side by side, as journals print them.
 
@@ -78,6 +86,8 @@ def summary_col(
         The number of decimals.
     keep : list of str, optional
         The terms or coefficients to show, in this order; by default all.
+    **habits
+        Arguments that only statsmodels has. The error says what to use instead.
 
     Returns
     -------
@@ -92,6 +102,7 @@ def summary_col(
     >>> table.frame.loc["Aluminate"].T.to_dict("split")["data"]
     [['1.4', '0.3', '0.98'], ['1.5', '0.1', '']]
     """
+    refuse_habits("summary_col", habits)
     if isinstance(results, Mapping):
         results, model_names = results.values(), results if model_names is None else model_names
     columns = [_column(r) for r in (results if isinstance(results, Iterable) else [results])]
@@ -160,11 +171,10 @@ def _fact_rows(columns: list[_Column], labels: Mapping[str, str]) -> dict[str, l
             own["Instruments"] = ", ".join(
                 _label(name, labels) for name in column.variables.instrument_names
             )
+    effects = {_crossed(name): name for column in columns for name in column.effects}
     rows = {
-        f"Fixed effects: {_label(name, labels)}": [
-            "Yes" if name in column.effects else "No" for column in columns
-        ]
-        for name in dict.fromkeys(name for column in columns for name in column.effects)
+        f"Fixed effects: {_label(name, labels)}": [c.factors.get(key, "No") for c in columns]
+        for key, name in effects.items()
     }
     rows |= {label: [own.get(label, "") for own in facts] for label in _FACTS}
     if set(rows["Model"]) <= {"Linear", ""}:
@@ -179,6 +189,8 @@ def _column(result: Any) -> _Column:
         column = _selected(result)
     elif isinstance(result, MarginalEffects):
         column = _marginal(result)
+    elif hasattr(result, "margeff_options"):
+        column = _classical_margins(result)
     elif np.ndim(getattr(result, "params", 0)) == 1 and hasattr(result, "model"):
         column = _linearmodels(result) if hasattr(result, "std_errors") else _statsmodels(result)
     else:
@@ -207,11 +219,32 @@ def _with_fixed_effects(column: _Column) -> _Column:
     hidden = {name for name, term in terms.items() if term in many}
     if many:
         hidden.add(INTERCEPT)
+    effects = [_AS_FACTOR.sub(r"\1", name) for name in (*column.effects, *absorbed, *many)]
     return column._replace(
         estimates=[e for e in column.estimates if e.name not in hidden],
-        effects=[_AS_FACTOR.sub(r"\1", name) for name in (*column.effects, *absorbed, *many)],
+        effects=effects,
+        factors=_dummy_factors(column) | dict.fromkeys(map(_crossed, effects), "Yes"),
         clusters=[_AS_FACTOR.sub(r"\1", name) for name in column.clusters],
     )
+
+
+def _dummy_factors(column: _Column) -> dict[frozenset[str], str]:
+    """The factors that a model has as dummies, however few."""
+    variables, names = column.variables, [e.name for e in column.estimates]
+    candidates: Sequence[str] = ()
+    if variables and {_AVERAGED, _MARGINS} & {*column.notes}:
+        names = list(variables.column_names)
+        candidates = names[variables.n_flat :]
+    return {
+        _crossed(_ANY_LEVEL.sub("", name)): "Candidate" if name in candidates else "Yes"
+        for name in names
+        if _ANY_LEVEL.search(name)
+    }
+
+
+def _crossed(term: str) -> frozenset[str]:
+    """The variables of a term, so that ``C(year):state`` is the same as ``state:year``."""
+    return frozenset(_AS_FACTOR.sub(r"\1", part) for part in term.split(":"))
 
 
 def _averaged(fit: BayesVarSelResults) -> _Column:
@@ -258,6 +291,7 @@ def _bayesian(
         "Model": problem.family.title if problem.family else "Linear",
         "Observations": f"{problem.design.n_rows:,}",
     }
+    facts |= {k: v for k, v in problem.facts().items() if k in ("Dispersion", "Alpha")}
     clusters = [way.name for way in errors.clusters]
     return _Column(variables.response, estimates, facts, notes, clusters, (), variables)
 
@@ -290,6 +324,13 @@ def _statsmodels(result: Any) -> _Column:
         keywords.get("clustered_by", ()),
         variables=variables,
     )
+
+
+def _classical_margins(margins: Any) -> _Column:
+    fit, table = _statsmodels(margins.results), margins.summary_frame()
+    facts = {"Estimator": "Marginal effects (ML)", "At": margins.margeff_options["at"]}
+    estimates = _estimates(table.index, table.iloc[:, 0], table.iloc[:, 1])
+    return fit._replace(estimates=estimates, facts=fit.facts | facts)
 
 
 def _in_words(class_name: str) -> str:

@@ -63,6 +63,17 @@ def test_fixed_effects_share_a_row_however_they_were_given():
     assert "[T." not in str(summary_col(results))
 
 
+def test_fixed_effects_of_few_levels_count_too():
+    def ours(terms, **roles):
+        return BayesVarSel.from_formula(f"wage ~ educ {terms}", MROZ, **roles).fit()
+
+    dummies, doubtful = ours("", always="C(area)"), ours("+ area")
+    results = [ours("| area"), dummies, dummies.get_margeff(variables="educ"), doubtful]
+    results += [doubtful.submodel("educ"), smf.ols("wage ~ 0 + C(area) + educ", MROZ).fit()]
+    row = summary_col(results, keep="educ").frame.loc["Fixed effects: area", ""]
+    assert row.tolist() == ["Yes", "Yes", "Yes", "Candidate", "No", "Yes"]
+
+
 def test_results_of_linearmodels():
     linearmodels, guns = pytest.importorskip("linearmodels"), datasets.load_guns()
     panel = linearmodels.PanelOLS.from_formula(
@@ -92,6 +103,11 @@ def test_four_columns_and_summaries_fit_an_article(fit, tmp_path):
     model = BayesVarSel.from_formula("bodyfat ~ .", datasets.load_bodyfat())
     fits = [model.fit(priors.HyperG(), priors.BetaBinomial()), model.fit(priors.ZellnerSiow())] * 2
     labels = {"wrist": "Wrist circumference, distal to the styloid processes (cm)"}
+    signs = (
+        "\u2265\u2264\xb1\u2212\u2019\u201c\u201d\xb7\u2026\u2192\u2082\u2030\xaa\xba\xa2\xa5\xbd"
+    )
+    assert "U+" not in summary_col(fits[0], labels={"age": signs}).as_latex()
+    labels["age"] = " ".join(signs)
     one_page = summary_col(fits, ["Highest posterior model"] * 4, labels).as_latex("5% & $1", "t:a")
     two_pages = summary_col([*fits[:2], fit, fit.hpm.refit()]).as_latex(label="t:b")
     assert (one_page.count("{table}["), two_pages.count("{table}[")) == (1, 2)
@@ -119,6 +135,11 @@ def test_four_columns_and_summaries_fit_an_article(fit, tmp_path):
         (lambda fit: summary_col([fit], digits=-1), ValueError, "digits"),
         (lambda fit: summary_col([fit], keep=["edcu"]), FormulaError, "educ"),
         (lambda fit: summary_col([fit]).as_latex(label="a}b"), ValueError, "label"),
+        (lambda fit: summary_col([fit], stars=True), TypeError, "no p-values"),
+        (lambda fit: summary_col([fit], float_format="%.2f"), TypeError, "digits="),
+        (lambda fit: fit.summary(xname=["a"]), TypeError, "labels="),
+        (lambda fit: fit.conf_int(cols=[0]), TypeError, r"\.loc"),
+        (lambda fit: fit.model.cross_validate(cv=3), TypeError, "folds="),
     ],
 )
 def test_bad_arguments_are_named(fit, call, error, words):
