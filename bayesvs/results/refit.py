@@ -1,6 +1,7 @@
 """Hand one model to statsmodels, with the fit's effects, errors, instruments and family."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,13 +16,16 @@ from bayesvs.design.absorbing import rank_of
 from bayesvs.design.design import Design
 from bayesvs.design.errors import Errors, respelled
 from bayesvs.design.within import response_of
-from bayesvs.exceptions import quoted
+from bayesvs.exceptions import ConvergenceWarning, quoted, warn
 from bayesvs.families import Family
 from bayesvs.results.refit_formula import ModelColumns, attach_formula
+from bayesvs.search import bits
 from bayesvs.search.problem import Problem
 
 # Well short of 1e15, where statsmodels' pseudo-inverse drops a column.
 _MAX_CONDITION = 1e9
+# A log likelihood this far below that of our own estimates is not at the maximum.
+_SHORTFALL = 1e-3
 _LABELS_NEEDED = {"cluster": "groups", "hac-groupsum": "time", "nw-groupsum": "time"}
 
 
@@ -32,7 +36,11 @@ def refit(problem: Problem, terms: np.ndarray, options: dict[str, Any]) -> Any:
     if problem.family is None:
         results = _least_squares(columns, options)
     else:
-        results = _maximum_likelihood(columns, problem.family, options)
+        from bayesvs.glm.problem import GLMProblem
+
+        assert isinstance(problem, GLMProblem)
+        eta = problem.fitter.mean_eta(bits.pack_terms([terms], len(design.terms)), np.ones(1))
+        results = _maximum_likelihood(columns, problem.family, eta, options)
     # The wrapper only puts labels on what it finds in here.
     inner = results._results
     _count_effects(inner, design, clusters)
@@ -70,7 +78,10 @@ def _codes(ways: Sequence[Grouping]) -> np.ndarray:
     return np.column_stack([way.codes for way in ways]).squeeze().astype(np.int64)
 
 
-def _maximum_likelihood(columns: ModelColumns, family: Family, options: dict[str, Any]) -> Any:
+def _maximum_likelihood(
+    columns: ModelColumns, family: Family, eta: np.ndarray, options: dict[str, Any]
+) -> Any:
+    """`eta` is the linear predictor of our own fit."""
     variables = columns.design.variables
     endog: Any = pd.Series(variables.endog.copy(), variables.index, name=variables.response)
     if variables.trials is not None:
@@ -87,7 +98,37 @@ def _maximum_likelihood(columns: ModelColumns, family: Family, options: dict[str
         offset=None if variables.offset is None else variables.offset.copy(),
         var_weights=weights,
     )
-    return model.fit(**{"scale": family.dispersion and float(family.dispersion)} | options)
+    scale = family.dispersion and float(family.dispersion)
+    return _converged_fit(model, eta, {"scale": scale} | options)
+
+
+@np.errstate(all="ignore")
+def _converged_fit(model: Any, eta: np.ndarray, options: dict[str, Any]) -> Any:
+    """statsmodels' usual fit; or if that fails, one that starts from our linear predictor."""
+    norms = np.linalg.norm(model.exog, axis=0)
+    start = np.linalg.lstsq(model.exog / norms, eta, rcond=None)[0] / norms
+    for attempt in {}, {"start_params": start}:
+        with suppress(ValueError):  # Its weights overflowed. A bad option raises again below.
+            results = model.fit(**attempt | options)
+            shortfall = model.loglike(start, 1.0) - model.loglike(results.params, 1.0)
+            if _has_converged(results) and not shortfall > _SHORTFALL:
+                return results
+    # IRLS takes the expected information, with which an outlying row can make it swing.
+    results = model.fit(**{"start_params": start, "method": "newton"} | options)
+    if not _has_converged(results):
+        warn(
+            "statsmodels' fit did not converge, so do not use its estimates. Look for separation "
+            "or extreme values, or raise maxiter.",
+            ConvergenceWarning,
+        )
+    return results
+
+
+def _has_converged(results: Any) -> bool:
+    """Only IRLS says so in `converged`, so the other methods' results are given one."""
+    if not hasattr(results, "converged"):
+        results._results.converged = results.mle_retvals["converged"]
+    return bool(results.converged)
 
 
 def _least_squares(columns: ModelColumns, options: dict[str, Any]) -> Any:
