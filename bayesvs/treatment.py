@@ -15,6 +15,7 @@ from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
 from bayesvs.design.first_step import on_controls, treatment_columns, treatment_on_controls
 from bayesvs.design.regression import Regression
+from bayesvs.design.standardize import design_of
 from bayesvs.exceptions import DataError
 from bayesvs.priors import Bernoulli
 from bayesvs.priors.models import identifiable_share
@@ -37,6 +38,9 @@ def control_probs(
     for name, make_design in _regressions(design, left_out):
         try:
             stage = make_design()
+            if (trials := design.variables.trials) is not None:
+                # The weights count trials, each of which would be a row had they not been grouped.
+                stage = design_of(stage.reduction, nobs=round(float(trials.sum())))
             if stage.rank < stage.dof:
                 stage.refuse_exact_fit(np.arange(len(stage.terms)))
             found = pd.Series(inclusion(stage), list(stage.terms))

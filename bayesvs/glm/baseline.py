@@ -188,14 +188,14 @@ def _stepwise(
         if len(more) - k0 > design.dof / 2 or not scores.any():
             return columns, fit
         better = likelihood.fit(x[more], null.eta)
-        scale = 1.0 if likelihood.family.is_binomial else max(_pearson(likelihood, fit), 1.0)
+        scale = 1.0 if likelihood.family.is_binomial else max(pearson(likelihood, fit), 1.0)
         chance = special.chdtri(design.widths[term], 0.1 / len(design.terms))
         if not fit.deviance - better.deviance > scale * chance:
             return columns, fit
         columns, fit = more, better
 
 
-def _pearson(likelihood: Likelihood, fit: NewtonFit) -> float:
+def pearson(likelihood: Likelihood, fit: NewtonFit) -> float:
     """Pearson's chi-square over its degrees of freedom."""
     residuals = likelihood.at(fit.eta).residuals
     return float(residuals @ residuals / (len(residuals) - len(fit.coefficients)))
@@ -209,7 +209,7 @@ def _with_dispersion(
     if asked.name == "poisson" and asked.dispersion is None:
         # Where a fitted mean is next to nothing, a pseudo-observation would pass for a wild count.
         observed = replace(likelihood, y=design.variables.endog)
-        dispersion = min(_pearson(likelihood, fit), _pearson(observed, fit))
+        dispersion = min(pearson(likelihood, fit), pearson(observed, fit))
         dispersion *= likelihood.family.dispersion or 1.0
         # A response that is no count has units, so no variance is natural for it.
         least = 1.0 if _is_count(design.variables.endog) else 1e-8 * likelihood.y.mean()

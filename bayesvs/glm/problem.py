@@ -1,11 +1,14 @@
 """A logit, probit or count model, and the choice of its engine."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import special
 
+from bayesvs.data.columns import is_zero_or_one
 from bayesvs.design.design import Design
 from bayesvs.design.errors import Errors, treated_as_absorbed
 from bayesvs.design.regression import Regression
@@ -14,6 +17,7 @@ from bayesvs.families import Family
 from bayesvs.glm.baseline import count_trials, settle
 from bayesvs.glm.confinement import Confinement
 from bayesvs.glm.deviance_table import DeviancePrior
+from bayesvs.glm.diagnostics import overdispersion, overshoot
 from bayesvs.glm.evidence import GLMEvidence
 from bayesvs.glm.fitter import SERIAL, Fitter
 from bayesvs.glm.model_search import DevianceSearch
@@ -21,9 +25,8 @@ from bayesvs.glm.robust import RobustEvidence, Sandwich, estimate_sandwich
 from bayesvs.glm.sampler import sample_by_pools
 from bayesvs.glm.screening import fit_every_model, screen
 from bayesvs.glm.surrogate import Target
-from bayesvs.linear.enumeration.cost import MAX_ENUMERATED_COLUMNS, cost_per_model
+from bayesvs.linear.enumeration.cost import MAX_ENUMERATED_COLUMNS, model_by_model_cost, tree_cost
 from bayesvs.linear.enumeration.engine import N_TOP
-from bayesvs.linear.evidence import LinearEvidence
 from bayesvs.search.chains import Stopping
 from bayesvs.search.counting import describe_count
 from bayesvs.search.marginal_problem import MarginalProblem
@@ -38,6 +41,10 @@ MAX_FITTED = 2**24
 _FEW_MODELS, _LITTLE_WORK = 512, 4e8
 # Of one walk over the surrogate's models: 2^26 of one-column terms cost a little less.
 _SCREENING_COST = 8 * 2**26
+# A model's cost in a full tree, and how many times slower than its cost a sparse tree can be.
+_FULL_TREE_COST, _SPARSE_SLOWDOWN = 7, 16
+# All of screening's walks take as long as this many multiplications for each unit of cost.
+_WORK_PER_COST = 16
 _SMOOTHED = "One pseudo-observation, spread over the rows, keeps the estimates finite"
 
 
@@ -166,25 +173,44 @@ class GLMProblem(MarginalProblem):
         n_top: int | None = None,
         joint: bool = False,
     ) -> Posterior:
-        target, count = Target(self.evidence, self.space, workers), self.count[0]
-        if method == "enumerate" or (method == "auto" and self._has_few_models()):
+        target = Target(self.evidence, self.space, workers)
+        method = self._quickest_method() if method == "auto" else method
+        if method == "enumerate":
             self._require_enumerable()
-            return fit_every_model(target, n_top or N_TOP, joint)
-        if method == "auto" and count <= _SCREENING_COST:
-            linear = LinearEvidence(self.design, self.prior)
-            if count * cost_per_model(linear, self.space) <= _SCREENING_COST:
-                posterior = screen(target, count, n_top or N_TOP, joint)
-                self._warn_if_rough(posterior, stopping)
-                return posterior
-        posterior = sample_by_pools(target, stopping)
-        warn_if_unconverged(posterior, self.design)
+            posterior = fit_every_model(target, n_top or N_TOP, joint)
+        elif method == "screened":
+            posterior = screen(target, self.count[0], n_top or N_TOP, joint)
+            posterior = replace(posterior, screening_target=stopping.mcse)
+        else:
+            posterior = sample_by_pools(target, stopping)
+            warn_if_unconverged(posterior, self.design)
+        if n_top is None and not joint:  # Otherwise this repeats a fit that has warned.
+            for message in self._misfits(posterior):
+                warn(message, DataWarning)
+            for message in self._roughness(posterior):
+                warn(message, ConvergenceWarning)
         return posterior
 
-    def _has_few_models(self) -> bool:
-        if self.design.n_columns > MAX_ENUMERATED_COLUMNS:
-            return False
-        work = self.fitter.work(self.space.column_counts[-1] / 2)
-        return self.count[0] <= max(_FEW_MODELS, _LITTLE_WORK / work)
+    def _quickest_method(self) -> str:
+        count = self.count[0]
+        if count > _SCREENING_COST:
+            return "mcmc"
+        cost = count * self._walk_cost()
+        screening_work = _WORK_PER_COST * cost if cost <= _SCREENING_COST else 0.0
+        work = count * self.fitter.work(self.space.column_counts[-1] / 2)
+        is_little = count <= _FEW_MODELS or work <= max(_LITTLE_WORK, screening_work)
+        if is_little and self.design.n_columns <= MAX_ENUMERATED_COLUMNS:
+            return "enumerate"
+        return "screened" if cost <= _SCREENING_COST else "mcmc"
+
+    def _walk_cost(self) -> float:
+        """For each of the surrogate's models, by the engine that would enumerate them."""
+        space = self.space
+        tree, one_by_one = tree_cost(space), model_by_model_cost(self.design, space)
+        if tree > one_by_one or space.max_terms >= space.n_terms:
+            return min(tree, one_by_one)
+        # A tight limit on the size leaves most lanes of the walk's vectors empty.
+        return tree * float(np.clip(tree / _FULL_TREE_COST, 1, _SPARSE_SLOWDOWN))
 
     def _require_enumerable(self) -> None:
         count, is_exact = self.count
@@ -195,14 +221,26 @@ class GLMProblem(MarginalProblem):
                 "method='auto', or set max_size."
             )
 
-    def _warn_if_rough(self, posterior: Posterior, stopping: Stopping) -> None:
-        if (error := posterior.mcse.max()) > stopping.mcse:
-            warn(
+    def _roughness(self, posterior: Posterior) -> Iterator[str]:
+        if posterior.run is None and not posterior.converged:
+            yield (
                 f"Screening left the inclusion probability of "
-                f"{self.design.terms[posterior.mcse.argmax()]!r} with an error of {error:.2g}, "
-                f"above mcse={stopping.mcse:g}. Use method='enumerate' or 'mcmc'.",
-                ConvergenceWarning,
+                f"{self.design.terms[posterior.mcse.argmax()]!r} with an error of "
+                f"{posterior.mcse.max():.2g}, above mcse={posterior.screening_target:g}. Use "
+                "method='enumerate' or 'mcmc'."
             )
+
+    def _misfits(self, posterior: Posterior) -> Iterator[str]:
+        design, baseline = self.design, self.fitter.baseline
+        if not self.errors.is_robust and (found := overdispersion(design, baseline)):
+            yield found
+        if self.family.alpha:
+            usual = self.fitter.mean_eta(*posterior.sample.thinned(16)[:2])
+            # The average of the counts feels even an improbable model, such as the full one.
+            for eta in usual, baseline.reference.eta:
+                if found := overshoot(design, baseline, eta):
+                    yield found
+                    break
 
     def mixture(self, sample: Sample, components: int) -> Mixture:
         k = sample.weights @ self.fitter.widths(sample.models)
@@ -236,17 +274,23 @@ class GLMProblem(MarginalProblem):
         return self.evidence.full_model()
 
     def goodness(self, models: np.ndarray) -> dict[str, np.ndarray]:
-        """As statsmodels' GLM has them, given ``scale=dispersion``; McFadden's R-squared."""
+        """As statsmodels' GLM has them, given ``scale=dispersion``; McFadden's R-squared.
+
+        The R-squared and the BIC's n are those of single trials, however the rows group them.
+        """
         scale, (saturated, constant, smoothing) = self.family.dispersion or 1.0, self._yardsticks
         deviances = self.fitter.deviances(models) + smoothing
         loglikes = saturated - deviances / 2
         parameters = self.fitter.widths(models) + self.design.n_flat
-        explained = 1 - loglikes / (saturated - (constant + smoothing) / 2)
+        if self.design.variables.trials is not None:
+            y, weights = self.design.variables.endog, self.fitter.baseline.likelihood.weights
+            saturated = -weights @ (special.entr(y) + special.entr(1 - y))
+        explained = 1 - (saturated - deviances / 2) / (saturated - (constant + smoothing) / 2)
         return {
             "deviance": np.maximum(scale * deviances, 0.0),
             "rsquared": np.where(np.abs(explained) > 1e-9, explained, 0.0),
             "aic": 2 * parameters - 2 * loglikes,
-            "bic": np.log(self.design.nobs) * parameters - 2 * loglikes,
+            "bic": np.log(count_trials(self.design)) * parameters - 2 * loglikes,
         }
 
     @cached_property
@@ -288,4 +332,12 @@ class GLMProblem(MarginalProblem):
             notes.append(f"Large models can predict the response perfectly. {_SMOOTHED}.")
         if baseline.reference is not baseline.full and self.family != self.design.variables.family:
             notes.append("Rows are few, so the overdispersion is that of a stepwise model.")
+        variables = self.design.variables
+        is_share = variables.trials is None and not is_zero_or_one(variables.endog)
+        if self.family.is_binomial and is_share:
+            notes.append(
+                "Each share counts as one trial, the most that it could vary, so the sds are "
+                "cautious and new responses are 0 or 1. Use cbind(successes, failures) if you can."
+            )
+        notes += [*self._misfits(posterior), *self._roughness(posterior)]
         return notes + super().notes(posterior)

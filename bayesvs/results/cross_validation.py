@@ -56,6 +56,7 @@ def _scores_by_estimator(fit: Solution, part: HeldOut) -> np.ndarray:
     return np.array([average, highest, median, _scores(fit.full_model, part)])
 
 
+@np.errstate(over="ignore")
 def _scores(fitted: Coefficients | None, part: HeldOut) -> np.ndarray:
     """The sums of the squared errors, the intervals' hits and the log scores; and their counts."""
     if fitted is None:

@@ -13,6 +13,7 @@ from bayesvs.results.solution import Solution
 
 # The least probability of exclusion that an exact fit, and a screened one, tell from zero.
 _EXACT_RESOLUTION, _SCREENED_RESOLUTION = 1e-10, 1e-6
+_NO_ODDS = "\nNaN: the prior gives the term no probability, or all but settles whether it is in."
 
 
 class _BoundedSeries(pd.Series):
@@ -24,7 +25,8 @@ class _BoundedSeries(pd.Series):
             f"> {bounds[term]:.1g}" if value == np.inf and term in bounds else f"{value:.4g}"
             for term, value in self.items()
         ]
-        return pd.Series(texts, self.index, name=self.name).to_string(name=True, max_rows=60)
+        table = pd.Series(texts, self.index, name=self.name).to_string(name=True, max_rows=60)
+        return table + _NO_ODDS * bool(self.isna().any())
 
 
 class TermProbabilities(Pointing):
@@ -86,8 +88,8 @@ class TermProbabilities(Pointing):
 
     @property
     def converged(self) -> bool:
-        """Whether the fit is exact, or the sampler reached `mcse`."""
-        return self._posterior.run is None or self._posterior.run.converged
+        """Whether the fit is exact, or its sampling or screening reached `mcse`."""
+        return self._posterior.converged
 
     @property
     def seed(self) -> int | None:

@@ -15,6 +15,7 @@ from bayesvs.search.quantiles import TMixtures, log_sum
 _SCORING_STEPS = 12
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def moments(family: Family, eta: TMixtures, trials: np.ndarray) -> np.ndarray:
     """The posterior mean and variance of the mean response, and the variance of a new one."""
     values = np.empty((3, len(trials)))

@@ -123,7 +123,7 @@ class SelectedModel(Pointing):
 
     @property
     def bic(self) -> float:
-        """As statsmodels gives it for its classical fit."""
+        """As statsmodels gives it for its classical fit, but with any trials counted as rows."""
         return float(self._table["bic"][0])
 
     @property

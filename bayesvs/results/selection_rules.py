@@ -37,7 +37,9 @@ class Selection:
 
     @cached_property
     def lowest_bic(self) -> SelectedModel:
-        return self._by_information(float(np.log(self.design.n_rows)))
+        trials = self.design.variables.trials
+        n = self.design.n_rows if trials is None else trials.sum()
+        return self._by_information(float(np.log(n)))
 
     def _by_information(self, penalty: float) -> SelectedModel:
         model, exact = self.search.lowest(penalty)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from bayesvs import BayesVarSel, datasets, priors
+from bayesvs import BayesVarSel, ConvergenceWarning, datasets, load, priors
 from bayesvs.glm import fitter, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:Separation")
@@ -86,3 +86,18 @@ def test_more_candidates_than_rows():
     assert results.inclusion_probs[:2].min() > 0.99
     assert results.inclusion_probs[2:].sum() < 3
     assert "pseudo-observation" in str(results.summary())
+
+
+def test_screening_that_misses_its_target_has_not_converged(tmp_path):
+    model = BayesVarSel.from_formula("inlf ~ . - wage", datasets.load_mroz(), family="logit")
+    with pytest.warns(ConvergenceWarning, match="Screening left"):
+        model.fit(mcse=1e-12).save(tmp_path / "fit")
+    assert not load(tmp_path / "fit").converged
+    assert model.fit().converged
+
+
+def test_a_sparse_tree_of_many_terms_is_not_walked():
+    rng = np.random.default_rng(5)
+    exog = rng.normal(size=(60, 120))
+    model = BayesVarSel(rng.poisson(np.exp(1 + exog[:, 0])), exog, family="poisson")
+    assert model.fit(max_size=3, rng=0, mcse=0.05).method == "mcmc"

@@ -79,7 +79,7 @@ MODEL_WEIGHTS = record(ModelWeights, "by_size", "by_term")
 POSTERIOR = record(
     Posterior,
     *("method", "inclusion", "size_probs", "entropy", "log_evidence", "joint"),
-    *("top_models", "top_log_probs", "hypervariances", "screening_error"),
+    *("top_models", "top_log_probs", "hypervariances", "screening_error", "screening_target"),
     sample=record(Sample, "models", "weights", "states"),
     moments=record(Moments, "mean", "support", "cov", "sigma2", "nonzero"),
     run=record(
@@ -99,5 +99,5 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
         content["errors"] = {"cov_type": "nonrobust", "maxlags": None, "clusters": ()}
         content["top_log_weights"] = np.add(posterior["top_log_probs"], posterior["log_evidence"])
         content.setdefault("tuning_seed", None)
-        posterior["screening_error"] = None
+        posterior |= dict.fromkeys(("screening_error", "screening_target"))
     return content
