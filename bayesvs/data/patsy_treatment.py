@@ -17,6 +17,7 @@ from bayesvs.data.sources import slope_steps, treatment_key
 from bayesvs.data.variables import Variables
 
 _AS_FACTOR = re.compile(r"C\(([^,]+?)(,.*)?\)")
+_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?![\w(.=\[])")  # but no function, keyword or frame
 _QUOTED = re.compile(r"""Q\(["'](.*)["']\)""")
 #: Each patsy factor's columns of numbers, or the codes of its levels.
 _Values = dict[Any, np.ndarray]
@@ -68,7 +69,11 @@ class _Rebuilder:
         # A product keeps its own units, so only the terms that hold it whole move with it.
         self._code = _variable(own.factors[0]) if len(own.factors) == 1 else ""
         others = (factor for factor in info.factor_infos if factor not in own.factors)
-        self._transforms = [f for f in others if self._code and _mentions(f, self._code)]
+        read = [self._code] if self._code else []
+        if read and not _QUOTED.search(own.name()) and len(np.unique(matrix[own.name()])) > 2:
+            # A smooth transform cannot move without what it is made from. A step can.
+            read += _NAME.findall(self._code)
+        self._transforms = [f for f in others if any(_mentions(f, code) for code in read)]
         self.terms = [
             term
             for term in info.terms

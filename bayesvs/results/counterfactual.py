@@ -1,7 +1,7 @@
 """The rows in use with some of the data's variables set, and how their columns then change."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from itertools import product
@@ -238,21 +238,23 @@ class Counterfactual:
             ):
                 with suppress(FormulaError, DataError):
                     return list(self.changes(source))
-            # Such as the square of a log, which moves with the log without holding it as a factor.
-            bent = {v for v, other in enumerate(encoder.recipes) if _contains(other, recipe)}
-            if bent and len(own) == 1 and source.kind == "number":
+            if len(own) == 1 and source.kind == "number" and recipe.levels is None:
                 with suppress(FormulaError, DataError):
-                    return [self._slope_in_own_units(source, own[0], bent | factors)]
+                    return [self._slope_in_own_units(source, own[0], recipe)]
         if not behind or any(source.obstacle for source in behind):
             holding = own
         return list(self._column_changes(own, holding, [source.name for source in behind]))
 
-    def _slope_in_own_units(self, source: Source, own: int, moved: Set[int]) -> Change:
-        """By the chain rule: for a unit of the column `own`, through the `moved` recipes."""
+    def _slope_in_own_units(self, source: Source, own: int, recipe: Recipe) -> Change:
+        """For a unit of a transform, through all that is computed from it, by the chain rule."""
         variables, columns, slopes = self.variables, source.columns, self._slopes(source)
         if not (units := slopes[:, columns == own]).all():
             raise _not_differentiable(source)
-        moves = [bool(moved & variables.encoder.variables_of(column)) for column in columns]
+        encoder = variables.encoder
+        moved = {v for v, other in enumerate(encoder.recipes) if _contains(other, recipe)}
+        # A variable that is only centred or rescaled is still that variable, in all its terms.
+        is_rescaled = np.allclose(units, units[0], rtol=1e-4, atol=0)
+        moves = [is_rescaled or bool(moved & encoder.variables_of(column)) for column in columns]
         return Change(variables.column_names[own], "slope", columns, moves * slopes / units)
 
     def _kept_changes(self, own: np.ndarray, keys: list[str]) -> Iterator[Change]:
@@ -322,9 +324,9 @@ class Counterfactual:
 
 
 def _contains(outer: Recipe, inner: Recipe) -> bool:
-    """Whether a variable is computed from another, as ``I(log(x)^2)`` is from ``log(x)``."""
+    """Whether a variable is another, or computed from it as ``I(log(x)^2)`` is from ``log(x)``."""
     code = re.escape(inner.text.replace(" ", ""))
-    return outer is not inner and bool(re.search(rf"(?<!\w){code}", outer.text.replace(" ", "")))
+    return bool(re.search(rf"(?<!\w){code}", outer.text.replace(" ", "")))
 
 
 def _are_dummies(values: np.ndarray) -> bool:

@@ -353,6 +353,7 @@ def test_a_patsy_matrix_has_the_formulas_treatment_effect(formula, treatment, fa
         ("d + d:z", "d"),
         ("x + I(x * z)", "x"),
         ("x + I((x - x.mean()) ** 2)", "x"),
+        ("center(x) + I(x ** 2)", "center(x)"),
         ("bs(x, df=4)", "bs(x, df=4)"),
         ("np.log(p) + I(np.log(p) ** 2)", "np.log(p)"),
     ],
@@ -370,3 +371,9 @@ def test_an_elasticity_is_averaged_over_its_square():
     )
     by_hand = results.contrast(f"log(p) + {2 * np.log(DATA.p).mean()} * I(log(p)^2)")
     assert_allclose(results.treatment_effect, by_hand[COLUMNS], 1e-6)
+
+
+def test_a_rescaled_treatment_is_its_variable_in_other_units():
+    results = fit("y ~ I(x / 10) + I(x^2) + z", treatment="I(x / 10)")
+    expected = 10 * results.get_margeff(variables="x").summary_frame()
+    assert_allclose(results.treatment_effect, expected, 1e-6)
