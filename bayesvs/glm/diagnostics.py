@@ -8,6 +8,8 @@ from bayesvs.glm.baseline import Baseline, pearson
 
 # Overdispersion is clear if it is this large, and chance gives as much this seldom.
 _DISPERSION, _CHANCE = 1.5, 1e-3
+# A smaller table cannot tell that from a missing interaction, nor support robust errors.
+_FEWEST_DOF = 10
 # Fitted counts are far off if their mean is this many times the observed one.
 _OVERSHOOT = 2.0
 
@@ -16,7 +18,7 @@ def overdispersion(design: Design, baseline: Baseline) -> str | None:
     """For grouped binomial rows, whose trials the likelihood takes to be independent."""
     trials, fit = design.variables.trials, baseline.reference
     dof = design.n_rows - len(fit.coefficients)
-    if trials is None or trials.max() <= 1 or dof < 1:
+    if trials is None or trials.max() <= 1 or dof < _FEWEST_DOF:
         return None
     # Rare events inflate Pearson's statistic, and small groups the deviance.
     ratio = pearson(baseline.likelihood, fit)
