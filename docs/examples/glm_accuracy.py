@@ -2,7 +2,6 @@
 
 Each problem has 14 terms, one of them a factor, on 60 to 600 rows. Its columns are skewed and
 correlated, or rare dummies; effects may be strong and events rare, so that many are separated.
-Every third problem is sampled too.
 """
 
 import argparse
@@ -43,7 +42,7 @@ def errors(seed, width):
         warnings.simplefilter("always", DataWarning)
         model = awkward(seed, width)
         exact = model.fit(prior, method="enumerate", n_jobs=1).inclusion_probs
-        for method in ["auto"] if seed % 3 else ["auto", "mcmc"]:
+        for method in "auto", "mcmc":
             results = model.fit(prior, method=method, rng=seed, n_jobs=1)
             found[results.method, "true"] = (results.inclusion_probs - exact).abs().max()
             found[results.method, "reported"] = results.inclusion_mcse.max()
@@ -52,7 +51,7 @@ def errors(seed, width):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=200)
+    parser.add_argument("--replications", type=int, default=300)
     found, separated = zip(
         *(errors(seed, 13) for seed in range(parser.parse_args().replications)), strict=True
     )
