@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesvs.data.columns import Factor, as_numbers
+from bayesvs.data.columns import Factor
 from bayesvs.data.evaluation import operators
+from bayesvs.data.evaluation.clocks import (
+    calendar_unit,
+    check_rows_are_periods,
+    period_length,
+    ticks_of,
+)
 from bayesvs.data.evaluation.context import Context
-from bayesvs.data.evaluation.values import ROWS, as_pandas, as_text, is_missing, numeric
-from bayesvs.data.table import Table
+from bayesvs.data.evaluation.values import ROWS, as_pandas, as_text, numeric
 from bayesvs.exceptions import DataError, DataWarning, FormulaError, warn
-from bayesvs.formula.syntax import Node, as_typed, unquote
+from bayesvs.formula.syntax import Node, unquote
 
-# Columns that date the rows, the finest first, and those that may divide a year.
-_CLOCKS = ("date", "period", "wave", "year", "yr")
-_SEASONS = {"half", "quarter", "qtr", "month", "week", "day"}
-_MONDAY = np.datetime64("1970-01-05")
-_SHORTEST_MONTH = np.timedelta64(25, "D")  # between the last trading days of two months
+_ENOUGH_TO_TELL = 20  # pairs of rows, of how far apart they usually are
 
 
 def lag(context: Context, x: Any, k: Any = 1, by: Any = None, time: Any = None) -> Any:
@@ -106,7 +107,7 @@ def _earlier_rows(
         codes, distinct = pd.factorize(column.iloc[placed])
         unit = pd.factorize(unit * len(distinct) + codes)[0] if unit.any() else codes
     if time is None:
-        _check_rows_are_in_order(context.table, placed, unit, has_units=bool(units))
+        check_rows_are_periods(context.table, placed, unit, has_units=bool(units))
         rank = pd.Series(unit).groupby(unit, sort=False).cumcount().to_numpy()
         periods = np.arange(rank.max() + 1)
     else:
@@ -118,7 +119,24 @@ def _earlier_rows(
         wanted = pd.Index(periods).get_indexer(periods - distance)[rank]
         found = cells.get_indexer(np.where(wanted < 0, -1, unit * len(periods) + wanted))
         source[placed] = np.where(found < 0, -1, placed[found])
+    if time is not None and context.is_fit:
+        _check_period_suits(unit, periods[rank], sources)
     return sources
+
+
+def _check_period_suits(unit: np.ndarray, period: np.ndarray, sources: list[np.ndarray]) -> None:
+    """Dates that differ between units, such as fiscal year ends, make the period too short."""
+    n_later = len(unit) - (unit.max() + 1)
+    if n_later < _ENOUGH_TO_TELL or any((rows >= 0).sum() > n_later / 10 for rows in sources):
+        return
+    order = np.lexsort((period, unit))
+    gaps = np.diff(period[order])[np.diff(unit[order]) == 0]
+    if (usual := np.median(gaps)) > 1:
+        raise DataError(
+            f"a period is the longest step that fits all its times, and a unit's rows are usually "
+            f"{usual:.0f} of those apart, so hardly any row has a lag. Give time= the periods that "
+            "you mean, such as date.dt.year or the number of the wave"
+        )
 
 
 def _repeated(keys: list[pd.Series], rows: np.ndarray, has_units: bool) -> DataError:
@@ -147,17 +165,17 @@ def _periods(
         distinct = pd.DatetimeIndex(distinct)
 
     def learn() -> list[Any]:
-        unit = _calendar_unit(distinct)
-        return [unit, _step(_ticks(distinct, unit))]
+        unit = calendar_unit(distinct)
+        return [unit, period_length(ticks_of(distinct, unit))]
 
     unit, step = context.remember(learn)
-    ticks = _ticks(distinct, unit)
+    ticks = ticks_of(distinct, unit)
     counts = (ticks - ticks.min()) / step
     periods = np.round(counts).astype(np.int64)
     if (abs(counts - periods) > 0.1).any() or not pd.Index(periods).is_unique:
         raise DataError(
-            "its times are not whole periods apart. Number the periods, or leave time= out to "
-            "take the previous row"
+            "its times are not whole periods apart. Number the periods, as with time=year.rank("
+            "method='dense') for the one before whatever the gap"
         )
     if unit == "number" and step > 1 and (unclear := [k for k in distances if k and not k % step]):
         raise DataError(
@@ -165,98 +183,3 @@ def _periods(
             f"To count periods, divide time= by {step:g}"
         )
     return rank, periods
-
-
-def _calendar_unit(times: pd.Index) -> str:
-    """The unit in which times are counted: 31 January to 28 February is one month."""
-    if isinstance(times, pd.PeriodIndex):
-        return f"period {times.freqstr}"
-    if not isinstance(times, pd.DatetimeIndex):
-        return "ns" if times.dtype.kind == "m" else "number"
-    local = times.tz_localize(None).sort_values()
-    gaps = np.diff(local.to_numpy())
-    if local.to_period("M").is_unique and (gaps >= _SHORTEST_MONTH).all():
-        return "M"
-    if not local.normalize().is_unique:
-        return "ns"
-    skips_weekends = (local.day_of_week < 5).all() and (gaps == np.timedelta64(1, "D")).any()
-    return "weekday" if skips_weekends else "D"
-
-
-def _ticks(times: pd.Index, unit: str) -> np.ndarray:
-    if isinstance(times, pd.PeriodIndex) and unit == f"period {times.freqstr}":
-        return times.asi8
-    if times.dtype.kind in "mM" and unit == "ns":
-        return times.as_unit("ns").asi8
-    if isinstance(times, pd.DatetimeIndex) and unit in ("M", "D", "weekday"):
-        days = times.tz_localize(None).to_numpy().astype("datetime64[D]")
-        if unit == "weekday":
-            return np.busday_count(_MONDAY, days)
-        return days.astype(f"datetime64[{unit}]").astype(np.int64)
-    numbers = as_numbers(times.to_series())
-    if numbers is None or unit != "number" or not np.isfinite(numbers).all():
-        kinds = "numbers, dates or periods" if unit == "number" else "what it held in the fit"
-        raise DataError(
-            f"time= must hold {kinds}, not values such as {times[0]!r}. Convert it, as with "
-            "pd.to_datetime or pd.PeriodIndex"
-        )
-    _check_not_coded_dates(numbers)
-    return numbers
-
-
-def _check_not_coded_dates(numbers: np.ndarray) -> None:
-    """Refuse 202012 and 202101, which are neighbours but 89 apart."""
-    for base, most in ((10, 4), (100, 53), (10_000, 1231)):
-        year, part = np.divmod(numbers, base)
-        are_years = year.min() >= 1800 and year.min() < year.max() <= 2200
-        if are_years and part.min() >= 1 and part.max() <= most:
-            raise DataError(
-                f"its times, such as {numbers[0]:.0f}, look like dates written as numbers, which "
-                "jump at each new year. Convert them with pd.to_datetime or pd.PeriodIndex"
-            )
-
-
-def _step(ticks: np.ndarray) -> float:
-    """The length of a period: the longest that divides every gap."""
-    gaps = np.diff(np.sort(ticks))
-    if not len(gaps):
-        return 1
-    if not (gaps % 1).any():
-        return int(np.gcd.reduce(gaps.astype(np.int64)))
-    # Months as fractions of a year are rounded, so the step is taken from the whole span.
-    return float(gaps.sum() / np.round(gaps / gaps.min()).sum())
-
-
-def _check_rows_are_in_order(
-    table: Table, rows: np.ndarray, unit: np.ndarray, has_units: bool
-) -> None:
-    """Without time= a lag is the row before, so refuse data that show this to be wrong."""
-    index = table.index
-    if index.nlevels > 1 and not has_units and not _SEASONS & {str(n).lower() for n in index.names}:
-        raise DataError(
-            "the data's index has several levels, like a panel's. Name the unit and the time, as "
-            "in lag(x, by=firm, time=year), or write x.shift(1) for the row before"
-        )
-    known: dict[str, Any] = {str(name).lower(): name for name in (*index.names, *table.names)}
-    if name := next((known[clock] for clock in _CLOCKS if clock in known), None):
-        times = pd.Series(table[name] if name in table else index.get_level_values(name))
-    elif isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
-        name, times = str(index.name or "x.index"), index.to_series()
-    else:
-        return
-    if times.dtype.kind not in "fiuM" and not isinstance(times.dtype, pd.PeriodDtype):
-        return
-    is_dated = ~is_missing(times)[rows]
-    rank, unit = pd.factorize(times.iloc[rows[is_dated]], sort=True)[0], unit[is_dated]
-    steps = pd.Series(rank).groupby(unit, sort=False).diff()
-    # The quarters or months of one series repeat its year.
-    is_year = name.lower() in ("year", "yr")
-    has_seasons = is_year and (
-        _SEASONS & set(known) or (steps == 0).sum() <= 11 * (steps != 0).sum()
-    )
-    if (steps < 0).any() or ((steps == 0).any() and not has_seasons):
-        units = "" if has_units else ", and by= if the data are a panel"
-        raise DataError(
-            f"{name!r} does not rise from row to row, so the row before is not the period before. "
-            f"Pass time={as_typed(name)}{units}; or write x.shift(1) for the row before"
-        )

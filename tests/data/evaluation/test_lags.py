@@ -83,7 +83,7 @@ def test_keys_may_be_named_quoted_or_in_the_index(panel, keys):
 
 
 def test_without_time_it_is_the_units_row_before(panel):
-    frame = panel.sort_values("t").rename(columns={"t": "year"})
+    frame = panel.assign(year=panel.groupby("firm").cumcount())
     assert_array_equal(values("lag(x, 2, by=firm)", frame), frame.groupby("firm").x.shift(2))
     monthly = panel.assign(year=2000 + np.arange(48) // 12)
     assert_array_equal(values("diff(x)", monthly), monthly.x.diff())
@@ -150,3 +150,56 @@ def test_a_model_with_groups_needs_its_lags_placed():
     check_lags_have_units([parse("lag(x, by=g) + diff(x, 1, g) + lag(x, time=t)")])
     with pytest.raises(FormulaError, match=r"'lag\(x, 2\)' would run across"):
         check_lags_have_units([parse("log(lag(x, 2))")])
+
+
+def untimed(panel, name, times):
+    frame = panel.drop(columns="t")
+    if name == "level":
+        return frame.assign(when=times).set_index(["firm", "when"])
+    return frame.assign(**{name: times})
+
+
+@pytest.mark.parametrize("name", ["year", "time", "fyear", "t", "survey_wave", "date", "level"])
+@pytest.mark.parametrize("calendar", ["every fifth year", "month ends", "quarters as periods"])
+def test_without_time_no_gap_or_disorder_is_passed_over(panel, name, calendar):
+    ordered = panel.sort_values("t")
+    for frame, fault in (ordered, "has gaps"), (panel, "does not rise"):
+        frame = untimed(frame, name, CALENDARS[calendar][frame.t.to_numpy()])
+        with pytest.raises(DataError, match=f"{fault}.*time="):
+            values("lag(x, by=firm)", frame)
+    whole = untimed(panel, name, CALENDARS[calendar][panel.groupby("firm").cumcount().to_numpy()])
+    assert_array_equal(values("lag(x, by=firm)", whole), panel.groupby("firm").x.shift())
+
+
+def test_years_and_their_months_show_a_gap_together():
+    frame = pd.DataFrame({"year": np.arange(30) // 12, "month": np.arange(30) % 12, "x": 1.0})
+    values("lag(x)", frame)
+    with pytest.raises(DataError, match=r"has gaps.*time=12\*year\+month"):
+        values("lag(x)", frame.drop(7))
+
+
+def test_a_measurement_named_like_a_time_is_no_clock(panel):
+    frame = panel.assign(t=panel.y, time=panel.y.abs())
+    assert_array_equal(values("lag(x, by=firm)", frame), frame.groupby("firm").x.shift())
+
+
+STEPS = np.arange(15)
+CODES = {
+    "2000.4": 2000 + STEPS // 4 + (STEPS % 4 + 1) / 10,
+    "2000.12": np.float32(2000 + STEPS // 12 + (STEPS % 12 + 1) / 100),
+    "9012": 9001 + STEPS // 12 * 88 + STEPS,
+    "904": 901 + STEPS // 4 * 6 + STEPS,
+}
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_coded_periods_are_refused_as_times_and_show_no_false_gap(panel, code):
+    with pytest.raises(DataError, match="jump at each new year"):
+        values("lag(x, 1, firm, t)", panel.assign(t=CODES[code][panel.t]))
+    values("lag(x)", pd.DataFrame({"date": CODES[code], "x": 1.0}))
+
+
+def test_dates_that_differ_between_units_are_named_as_the_cause(panel):
+    ends = (2000 + panel.t).astype(str) + np.where(panel.firm < "c", "-06-30", "-12-31")
+    with pytest.raises(DataError, match=r"usually 2 of those apart.*date\.dt\.year"):
+        values("lag(x, by=firm, time=end)", panel.assign(end=pd.to_datetime(ends)))
