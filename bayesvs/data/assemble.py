@@ -1,5 +1,6 @@
 """From a specification and its rows to `Variables`: the road that formulas and arrays share."""
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -21,6 +22,7 @@ from bayesvs.data.variables import INTERCEPT, Term, Variables
 from bayesvs.exceptions import DataError, FormulaError, quoted
 from bayesvs.formula.algebra import term_name
 from bayesvs.formula.heredity import find_parents
+from bayesvs.formula.own_row import is_made_from
 from bayesvs.formula.syntax import Node
 
 
@@ -47,7 +49,7 @@ def assemble(
     absorbed = tuple(map(rows.grouping, auxiliaries.absorbed))
     clusters = tuple(checked_clusters(rows.grouping(term)) for term in auxiliaries.clusters)
 
-    predictors = Predictors(specification, rows)
+    predictors = Predictors(specification, rows, absorbed)
     always_factors = predictors.always_factors()
     coded = predictors.code()
     column_names = [name for term in coded for name in term.column_names]
@@ -117,6 +119,7 @@ def assemble(
         clusters=clusters,
         instruments=predictors.fill(instruments) if instruments else None,
         instrument_names=tuple(name for term in instruments for name in term.column_names),
+        instrument_terms=tuple(term.name for term in instruments for _ in term.column_names),
         n_singletons=rows.n_singletons,
         source_values=source_values,
     )
@@ -185,12 +188,16 @@ def _check_response_is_apart(specification: Specification, rows: Rows) -> None:
 
 
 def _check_treatment_is_apart(specification: Specification, rows: Rows) -> None:
-    """Whatever is made from an endogenous treatment is endogenous too."""
+    """Whatever is made from an endogenous treatment is endogenous too, but for its lags."""
     treatment, instruments = specification.treatment, specification.auxiliaries.instruments
     if not treatment or not instruments or len(treatment) > 1:
         return
+    members = treatment[0].children[1:] if treatment[0].calls("cbind") else treatment
+    columns = set(rows.table.names)
     for term in (*specification.flat[:-1], *specification.candidates, *instruments):
-        if _reads_again(treatment[0], list(term), rows):
+        pairs = itertools.product(term, members)
+        is_made = any(is_made_from(node, member, columns) for node, member in pairs)
+        if is_made or _reads_again(treatment[0], list(term), rows):
             raise DataError(
                 f"{term_name(term)!r} is made from the treatment {term_name(treatment)!r}, so it "
                 "is endogenous too, and can be neither a control nor an instrument. Take it out, "

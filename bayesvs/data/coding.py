@@ -55,12 +55,15 @@ def code_terms(
     labels: Sequence[str],
     booleans: Collection[int],
     absorbed: Sequence[set[int]],
+    determined: Sequence[set[int]],
     distances: Sequence[list[int] | None],
 ) -> list[tuple[list[Block], list[str]]]:
     """The blocks and column names of each term, given as the positions of its variables.
 
-    Each set of `absorbed` factors counts as a term that is in the model already. A matrix's
-    columns are numbered from 0, or by their `distances` if they are lags.
+    Each set of `absorbed` factors counts as a term that is in the model already. So does the part
+    of an interaction that lies in a set of variables `determined` by one fixed effect: beside
+    state effects, ``treated:post`` is coded as it is beside ``treated``. A matrix's columns are
+    numbered from 0, or by their `distances` if they are lags.
     """
     terms = [() if any(set(term) <= effect for effect in absorbed) else term for term in terms]
     is_factor = [isinstance(value, Factor) or v in booleans for v, value in enumerate(values)]
@@ -92,6 +95,9 @@ def code_terms(
     for position in sorted(range(len(terms)), key=turns.__getitem__):
         term = terms[position]
         numeric = frozenset(v for v in term if not is_factor[v])
+        for constant in determined:
+            if (part := constant.intersection(term)) and numeric <= part < set(term):
+                pick_contrasts_for_term(patsy.Term(sorted(part)), numeric, spanned[numeric])
         # The intercept comes first, and keeps its column beside any absorbed effects.
         if has_factors and (term or position or not absorbed):
             choices[position] = pick_contrasts_for_term(patsy.Term(term), numeric, spanned[numeric])
@@ -135,6 +141,8 @@ def _code_factor(variable: int, factor: Factor, label: str, full: bool) -> tuple
         names = [f"{label}[{'' if full else 'T.'}{levels[position]}]" for position in kept]
         return Part(variable, len(kept), np.array(kept, np.int64)), names
     try:
+        if isinstance(contrast, str):
+            raise ValueError("a contrast is not named in quotes")
         coded = code_contrast_matrix(full, levels, contrast)
         matrix = np.array(coded.matrix, float)
         if len(matrix) != len(levels) or not np.isfinite(matrix).all():

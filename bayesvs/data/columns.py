@@ -24,8 +24,9 @@ HOW_TO_CONVERT = (
     "whose errors='coerce' makes a gap of what it cannot read."
 )
 HOW_TO_UNLABEL = (
-    "For the numbers, use .astype(float), or read a Stata or SPSS file with "
-    "convert_categoricals=False and make gaps of its codes for missing values."
+    "For the numbers, read a Stata or SPSS file with convert_categoricals=False and make gaps of "
+    "its codes for missing values; or use pd.to_numeric(column.astype(object), errors='coerce'), "
+    "which makes a gap of every label."
 )
 
 
@@ -84,7 +85,8 @@ class Factor:
         if unseen := self[factor.codes < 0].used_levels():
             raise DataError(
                 f"{name!r} has the unknown level {quoted(unseen)}. Its levels are "
-                f"{quoted(levels)}. Recode those rows, or leave them out."
+                f"{quoted(levels)}. A level whose rows were all dropped, for gaps or as "
+                "singletons, is unknown too. Recode those rows, or leave them out."
             )
         return factor
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesvs.data.columns import is_zero_or_one
 from bayesvs.exceptions import DataError
 
 #: A factor with this many levels is a set of fixed effects, and can be clustered by.
@@ -26,6 +27,21 @@ class Grouping(NamedTuple):
         for factor in factors[1:]:
             codes, n_levels = _renumbered(codes * (int(factor.max()) + 2) + factor + 1)
         return cls(name, codes, n_levels)
+
+    @classmethod
+    def of_dummies(cls, name: str, columns: np.ndarray) -> "Grouping | None":
+        """The factor behind these columns, if they are 0 or 1 and no row has a 1 in two."""
+        if not all(map(is_zero_or_one, columns.T)) or columns.sum(axis=1).max() > 1:
+            return None
+        return cls.crossing(name, [(columns @ np.arange(1.0, columns.shape[1] + 1)).astype(int)])
+
+    def determines(self, values: np.ndarray) -> bool:
+        """Whether these values are constant within each level."""
+        return np.array_equal(values[self.examples()][self.codes], values)
+
+    def makes_panel_with(self, other: "Grouping") -> bool:
+        """Whether the two name each row, as units and periods do."""
+        return Grouping.crossing("", [self.codes, other.codes]).n_levels == len(self.codes)
 
     def take(self, rows: np.ndarray) -> "Grouping":
         return Grouping(self.name, *_renumbered(self.codes[rows]))

@@ -44,7 +44,9 @@ class Predictors:
         Each variable in all the rows that are present. A factor has only the levels in use.
     """
 
-    def __init__(self, specification: Specification, rows: Rows) -> None:
+    def __init__(
+        self, specification: Specification, rows: Rows, absorbed: Sequence[Grouping]
+    ) -> None:
         self._specification, self._rows = specification, rows
         own = specification.predictors
         self._n_own = len(own)
@@ -68,6 +70,20 @@ class Predictors:
             {v for v in factors if labels_key(self._nodes[v]) in map(labels_key, effect)}
             for effect in specification.auxiliaries.absorbed
         ]
+        self._determined = self._determined_by(absorbed)
+
+    def _determined_by(self, absorbed: Sequence[Grouping]) -> list[set[int]]:
+        """For each fixed effect, the variables of interactions that are constant in its levels."""
+        instruments = self._numbered(self._specification.auxiliaries.instruments)
+        terms = (*self._flat, *self._candidates, *instruments)
+        crossed = {v for term in terms if len(term) > 1 and self._discrete(term) for v in term}
+        if not crossed:
+            return []
+        dummies = [term for term in self._always if len(term) == 1 and self._discrete(term)]
+        effects = [*absorbed, *(Grouping.crossing("", self._codes(term)) for term in dummies)]
+        in_use = {v: self.values[v][self._rows.kept] for v in crossed}
+        numbers = {v: x.codes if isinstance(x, Factor) else x for v, x in in_use.items()}
+        return [{v for v in crossed if effect.determines(numbers[v])} for effect in effects]
 
     def _numbered(self, terms: Sequence[Product]) -> list[tuple[int, ...]]:
         return [tuple(self._position[node.key] for node in term) for term in terms]
@@ -129,7 +145,9 @@ class Predictors:
 
     def _code(self, terms: list[tuple[int, ...]]) -> list[CodedTerm]:
         lags = [self._rows.learned[node.key].distances.get(node.text) for node in self._nodes]
-        coded = code_terms(terms, self.values, self._labels, self._booleans, self._absorbed, lags)
+        coded = code_terms(
+            terms, self.values, self._labels, self._booleans, self._absorbed, self._determined, lags
+        )
         return [
             CodedTerm(
                 self._name(term),

@@ -66,6 +66,10 @@ class Recipe(NamedTuple):
         return self.text if self.learned is None else unquote(self.text)
 
     @property
+    def node(self) -> Node:
+        return column_node(self.text) if self.learned is None else parse(self.text)
+
+    @property
     def spans_rows(self) -> bool:
         return self.learned is not None and self.learned.spans_rows
 

@@ -203,7 +203,8 @@ def _equals_column(vector: Column, name: str, table: Table, as_groups: bool) -> 
 def one_treatment(names: Sequence[str]) -> None:
     if len(names) != 1:
         raise FormulaError(
-            f"treatment must be one term, not {quoted(names) or 'none'}. Put the others in always."
+            f"treatment must be one term, not {quoted(names) or 'none'}. Join several with "
+            "cbind(a, b), or put those that are exogenous controls in always."
         )
 
 

@@ -69,6 +69,8 @@ class Variables:
         The terms of `always` that hold factors alone, under their names in `flat_terms`.
     instruments : ndarray or None
         The excluded instruments' columns.
+    instrument_terms : tuple of str
+        The term of each of those columns. A saved fit no longer needs them.
     n_singletons : int
         Rows dropped for being alone in a level of an absorbed factor.
     source_values : dict of ndarray
@@ -96,6 +98,7 @@ class Variables:
     clusters: tuple[Grouping, ...] = ()
     instruments: np.ndarray | None = None
     instrument_names: tuple[str, ...] = ()
+    instrument_terms: tuple[str, ...] = ()
     n_singletons: int = 0
     source_values: Mapping[str, np.ndarray] = field(default_factory=dict)
 
@@ -198,6 +201,13 @@ class Variables:
     def fixed_effects(self) -> tuple[Grouping, ...]:
         """The factors that every model holds, absorbed or as dummies."""
         return *self.absorbed, *self.always_factors
+
+    @property
+    def candidate_factors(self) -> tuple[Grouping, ...]:
+        """The candidates that are the dummies of three or more levels."""
+        wide = (term for term in self.terms if len(term.columns) > 1)
+        found = (Grouping.of_dummies(term.name, self.exog[:, term.span]) for term in wide)
+        return tuple(factor for factor in found if factor is not None)
 
     @property
     def row_weights(self) -> np.ndarray:

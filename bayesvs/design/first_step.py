@@ -9,6 +9,7 @@ from bayesvs.data.variables import Term, Variables
 from bayesvs.design.design import Design
 from bayesvs.design.reduction import Reduction
 from bayesvs.design.standardize import design_of, standardize
+from bayesvs.formula.own_row import is_made_from
 
 #: The name of the term that holds the instruments. No formula can make it.
 INSTRUMENTS = "(instruments"
@@ -19,6 +20,24 @@ def treatment_columns(design: Design) -> dict[str, np.ndarray]:
     variables = design.variables
     columns = np.intersect1d(variables.flat_terms[-1].columns, design.flat.columns)
     return {variables.column_names[column]: variables.exog[:, column] for column in columns}
+
+
+def terms_across_rows(variables: Variables) -> set[str]:
+    """The terms that hold the treatment through other rows, as ``diff(d)`` and ``lag(d):x`` do.
+
+    A lag by itself is a control like any other.
+    """
+    encoder, found = variables.encoder, set()
+    own = [encoder.recipes[v] for v in encoder.variables_of(variables.flat_terms[-1].columns[-1])]
+    if len(own) > 1:
+        return set()
+    source, names = own[0].node, {name for recipe in encoder.recipes for name in recipe.columns}
+    for term in (term for term in variables.all_terms if len(term.columns)):
+        recipes = [encoder.recipes[v] for v in encoder.variables_of(term.columns[-1])]
+        nodes = [recipe.node for recipe in recipes if recipe.spans_rows]
+        if any(is_made_from(node, source, names, lags=len(recipes) > 1) for node in nodes):
+            found.add(term.name)
+    return found
 
 
 def treatment_on_controls(design: Design, name: str, left_out: Collection[str]) -> Design:

@@ -10,6 +10,7 @@ from bayesvs.exceptions import DataError
 
 # Of a column's uncentred norm. Sound polynomial designs come down to 6e-10.
 _ROUNDING = 1e-13
+_SINGLE_ROUNDING = 2.0**-23
 # Beyond this, or its inverse, sums of squares leave the range of floating point.
 _LARGEST = 1e150
 
@@ -43,4 +44,17 @@ class Reduction(NamedTuple):
                 "point. Multiply the column by a power of ten that brings it nearer to 1."
             )
         norms = np.hypot(np.maximum(np.linalg.norm(factor, axis=0), absorbed), means)
-        return cls(within, factor, rounding * np.where(norms > 0, norms, 1) + iteration * absorbed)
+        noise = rounding * np.where(norms > 0, norms, 1) + iteration * absorbed
+        if variables.fixed_effects:
+            # What is left of a column that the effects span may be Stata's rounding alone.
+            noise[:-1] += _SINGLE_ROUNDING * norms[:-1] * _are_single(variables.exog)
+        return cls(within, factor, noise)
+
+
+def _are_single(exog: np.ndarray) -> np.ndarray:
+    """Which columns were rounded to single precision, as some hundreds of their rows show."""
+    rows = exog[:: len(exog) // 500 + 1]
+    with np.errstate(over="ignore"):
+        fit_single = (rows.astype(np.float32) == rows).all(axis=0)
+    # Whole numbers and short binary fractions fit too, and are exact.
+    return fit_single & (rows * 8 % 1 != 0).any(axis=0)

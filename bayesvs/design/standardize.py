@@ -5,6 +5,7 @@ import numpy as np
 from bayesvs.data.variables import Variables
 from bayesvs.design.dependence import dependent_sets, has_full_rank, independent_columns
 from bayesvs.design.design import Design, FlatBlock
+from bayesvs.design.instruments import without_spanned_instruments
 from bayesvs.design.orthogonalize import orthogonalized
 from bayesvs.design.reduction import Reduction
 from bayesvs.design.triangular import triangular
@@ -27,7 +28,7 @@ def design_of(
 
     Where the weights count repeated rows, `nobs` is their total.
     """
-    within, factor, noise = reduction
+    within, factor, noise = reduction = without_spanned_instruments(reduction)
     variables, first = within.variables, within.variables.n_flat
     n = nobs or len(variables.endog) - (within.absorber.rank - 1 if within.absorber else 0)
     flat = np.array([column for term in variables.flat_terms for column in term.columns], int)
@@ -89,11 +90,20 @@ def warn_of_redundancy(design: Design) -> None:
     variables = design.variables
     effects = f"the absorbed effects of {_absorbed_names(variables)}"
     earlier = f"earlier ones and {effects}" if variables.absorbed else "earlier ones"
-    if spanned := sorted(set(range(variables.n_flat)) - set(design.flat.columns)):
+    spanned = sorted(set(range(variables.n_flat)) - set(design.flat.columns))
+    treated = variables.flat_terms[-1].columns if variables.treatment else ()
+    if always := [variables.column_names[c] for c in spanned if c not in treated]:
         warn(
-            f"The `always` columns {quoted(variables.column_names[c] for c in spanned)} are "
-            f"linear combinations of {earlier}, so their coefficients are set to 0. The "
-            "results are as without them; remove them to silence this warning.",
+            f"The `always` columns {quoted(always)} are linear combinations of {earlier}, so their "
+            "coefficients are set to 0. The results are as without them; remove them to silence "
+            "this warning.",
+            DataWarning,
+        )
+    if lost := [variables.column_names[c] for c in spanned if c in treated]:
+        warn(
+            f"The treatment's columns {quoted(lost)} are linear combinations of {earlier}, so they "
+            "are dropped. Its other effects are measured as if those were 0; merge levels to "
+            "choose another base.",
             DataWarning,
         )
     if idle := [name for name in design.candidates if name not in design.positions]:

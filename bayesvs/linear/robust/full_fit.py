@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from bayesvs.design.design import Design
+from bayesvs.design.instruments import within_instruments
 from bayesvs.design.sandwich import term_directions
 from bayesvs.exceptions import DataError, quoted
 
@@ -118,14 +119,8 @@ def _beyond_controls(
     design: Design, ols: FullFit, basis: np.ndarray, treated: np.ndarray
 ) -> np.ndarray:
     """An orthonormal basis of what the instruments add to all regressors but the treatment."""
-    variables, absorber = design.variables, design.within.absorber
-    assert variables.instruments is not None
-    roots = 1.0 if variables.weights is None else np.sqrt(variables.weights)[:, None]
-    # Centred, an instrument far from zero does not pass for a constant.
-    values = variables.instruments - variables.instruments.mean(axis=0) * variables.has_intercept
-    left = values * roots if absorber is None else absorber.residuals(values)
-    noise = 1e-8 * np.linalg.norm(values * roots, axis=0)
-    noise += 1e-13 * np.linalg.norm(variables.instruments * roots, axis=0)
+    variables = design.variables
+    left, noise = within_instruments(design.within)
     flat = design.within.rows(slice(None)) @ design.to_standard[:, : design.n_flat]
     regressors = np.hstack([flat, basis[:, ols.n_joined :]])
     for _ in range(2):  # The second pass removes the rounding errors of the first.

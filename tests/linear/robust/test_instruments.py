@@ -1,5 +1,7 @@
 """An endogenous treatment."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import patsy
@@ -8,6 +10,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 from bayesvs import BayesVarSel, DataError, DataWarning, FormulaError, priors
+from bayesvs.design.first_step import terms_across_rows
 
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame(rng.normal(size=(400, 7)), columns=["a", "b", "c", "z1", "z2", "z3", "u"])
@@ -81,3 +84,62 @@ def test_weak_instruments_are_warned_of():
 def test_what_instruments_cannot_identify(options, words):
     with pytest.raises((DataError, FormulaError), match=words):
         model(**options).fit()
+
+
+def courts():
+    """Three judges in each of 12 courts, whose strictness drives the treatment."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(720, 3)), columns=["x", "e", "noise"])
+    data["judge"], data["time"] = np.divmod(np.arange(720), 20)
+    data["court"], data["z"] = data.judge // 3, 2 * rng.normal(size=36)[data.judge]
+    data["d"] = data.z + data.e + data.noise
+    return data.assign(y=data.d + data.x + data.e)
+
+
+@pytest.mark.parametrize("role", [{"absorb": "court"}, {"always": "C(court)"}])
+def test_the_spanned_levels_of_an_instrument_are_dropped(role):
+    data = courts()
+    judges = pd.get_dummies(data.judge, dtype=float).drop(columns=range(0, 36, 3))
+    controls = pd.get_dummies(data.court, dtype=float).add_prefix("c").join(data.x)
+    iv = pytest.importorskip("linearmodels.iv")
+    expected = iv.IV2SLS(data.y, controls, data.d, judges.add_prefix("j")).fit()
+    model = BayesVarSel.from_formula("y ~ x", data, treatment="d", instruments="C(judge)", **role)
+    assert len(model.design.variables.instrument_names) == 24
+    full = model.fit(cov_type="nonrobust")._solution.full_model
+    assert full.mean_and_sd[0, full.names.get_loc("d")] == pytest.approx(expected.params["d"])
+
+
+def test_a_column_of_ones_is_no_instrument():
+    data = courts().assign(const=1.0)
+    with_ones, without = (
+        BayesVarSel(data.y, data[["x", "d"]], treatment="d", instruments=data[names]).fit()
+        for names in (["const", "z"], ["z"])
+    )
+    pd.testing.assert_series_equal(with_ones.bse, without.bse)
+
+
+@pytest.mark.parametrize(
+    ("control", "is_endogenous"),
+    [
+        ("diff(d, by=judge, time=time)", True),
+        ("I(d - ave(d, judge))", True),
+        ("rank(d):x", True),
+        ("d.cumsum()", True),
+        ("lag(d, 0:1, judge, time)", True),
+        ("lag(ave(d, judge), 1, judge, time)", True),
+        ("lag(diff(d, 1, judge, time), 1, judge, time)", False),
+        ("lead(d, k=2, by=judge, time=time)", False),
+        ("d.groupby(judge).shift(1)", False),
+    ],
+)
+def test_only_a_lag_of_the_treatment_may_be_a_control(control, is_endogenous):
+    refusal = pytest.raises(DataError, match="made from the treatment")
+    with refusal if is_endogenous else nullcontext():
+        BayesVarSel.from_formula(f"y ~ x + {control}", courts(), treatment="d", instruments="z")
+
+
+def test_terms_that_hold_the_treatment_through_other_rows():
+    held = ["diff(d, 1, judge, time)", "rank(d)", "lag(d, 1, judge, time):x"]
+    right = " + ".join([*held, "lag(d, 2, judge, time)", "diff(x, 1, judge, time)"])
+    model = BayesVarSel.from_formula(f"y ~ {right}", courts(), treatment="d")
+    assert terms_across_rows(model.design.variables) == set(held)
