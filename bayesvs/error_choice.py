@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesvs.arguments import check_choice, check_count
+from bayesvs.data.evaluation.clocks import is_time_name
 from bayesvs.data.groups import MANY_LEVELS, Grouping, checked_clusters
 from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
@@ -41,6 +43,8 @@ def chosen_errors(full: FullModel, prior: Prior, cov_type: Any, cov_kwds: Any) -
         return Errors()
     if cov_type == "HAC" and has_effects:
         _warn_of_panel(factors)
+    if cov_type == "HAC":
+        _warn_of_disorder(variables.index)
     if cov_type == "HAC" and keywords.get("maxlags") is not None:
         return Errors("HAC", maxlags=_checked_lags(keywords["maxlags"], design.n_rows))
     if cov_type != "cluster":
@@ -52,7 +56,11 @@ def chosen_errors(full: FullModel, prior: Prior, cov_type: Any, cov_kwds: Any) -
             "cov_type='cluster' needs cov_kwds={'groups': a column of the data}, or a model that "
             "was made with cluster=."
         )
-    return Errors("cluster", variables.clusters or (_default_clusters(full),))
+    if variables.clusters:
+        return Errors("cluster", variables.clusters)
+    clusters = _default_clusters(full)
+    _warn_of_rivals(full, clusters)
+    return Errors("cluster", (clusters,))
 
 
 def fold_errors(errors: Errors, fold: Design, rows: np.ndarray, prior: Prior) -> Errors:
@@ -102,6 +110,16 @@ def _warn_of_panel(factors: tuple[Grouping, ...]) -> None:
         )
 
 
+def _warn_of_disorder(index: pd.Index) -> None:
+    is_dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) or is_time_name(index.name)
+    if is_dated and not (index.is_monotonic_increasing or index.is_monotonic_decreasing):
+        warn(
+            "cov_type='HAC' takes the rows in their order, and the times of the data's index are "
+            "not in order. Call sort_index() on the data first.",
+            DataWarning,
+        )
+
+
 def _obstacle(design: Design, prior: Prior) -> str | None:
     """Why the full model's covariance cannot stand in for the data, if it cannot."""
     if not isinstance(prior, MarginalPrior):
@@ -130,6 +148,53 @@ def _default_clusters(full: FullModel) -> Grouping:
     factors = tuple(factor for factor in effects if factor.n_levels >= _FEWEST_CLUSTERS)
     if len(factors) == 1:
         return factors[0]
-    traces = np.array([np.trace(meat) for meat in full.meats_by(factors)])
+    traces = _traces(full, factors)
     usual = max(range(len(factors)), key=lambda place: (factors[place].n_levels, traces[place]))
     return factors[traces.argmax() if traces.max() > 2 * traces[usual] else usual]
+
+
+def _traces(full: FullModel, factors: tuple[Grouping, ...]) -> np.ndarray:
+    """How much dependence each factor shows, in the terms that all of them can speak for."""
+    variables = full.design.variables
+    terms = [
+        term.name
+        for term in variables.all_terms
+        if term.name == variables.treatment
+        or not any(_is_by_level(variables.exog[:, term.span], factor) for factor in factors)
+    ]
+    return full.traces_by(factors, terms)
+
+
+def _is_by_level(columns: np.ndarray, factor: Grouping) -> bool:
+    """Whether a term may fit levels one by one, as unit trends do, and leave them no scores."""
+    if columns.shape[1] >= max(factor.n_levels - 1, _FEWEST_CLUSTERS - 1):
+        return True
+    # A sample of the rows nearly always settle it.
+    return all(
+        len(np.unique(factor.codes[rows][column[rows] != 0])) <= 1
+        for rows in (slice(None, None, 101), slice(None))
+        for column in columns.T
+    )
+
+
+def _warn_of_rivals(full: FullModel, clusters: Grouping) -> None:
+    """Name a panel's units, where they are too few for the default or are a candidate."""
+    variables = full.design.variables
+    rivals = [
+        (factor, f"With {factor.n_levels} levels, pass it as cluster=, and expect wide intervals.")
+        for factor in variables.fixed_effects
+        if factor.n_levels < _FEWEST_CLUSTERS
+    ]
+    rivals += [(factor, "Put it in absorb.") for factor in variables.candidate_factors]
+    for rival, mend in rivals:
+        if is_time_name(rival.name) or not rival.makes_panel_with(clusters):
+            continue
+        own, other = _traces(full, (clusters, rival))
+        # Few levels give a rough trace, so the name counts too.
+        if other > 2 * own or is_time_name(clusters.name):
+            warn(
+                f"The errors are clustered by {clusters.name!r}, but are likely to be correlated "
+                f"within {rival.name!r}, which can overstate the evidence a great deal. {mend} To "
+                "keep these clusters, name them in cluster=.",
+                DataWarning,
+            )

@@ -310,7 +310,7 @@ class BayesVarSel(Pointing):
     ) -> BayesVarSelResults:
         errors = chosen_errors(full, prior, settings.cov_type, settings.cov_kwds)
         solution = fit_design(full, prior, model_prior, errors, settings)
-        for message in weak_evidence(solution.problem):
+        for message in weak_evidence(solution):
             warn(message, DataWarning)
         return BayesVarSelResults(self, solution)
 

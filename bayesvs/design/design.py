@@ -115,6 +115,12 @@ class Design(Regression):
         return np.arange(bool(self.variables.absorbed), len(self.variables.column_names))
 
     @cached_property
+    def dependent_columns(self) -> np.ndarray:
+        """The positions in `exog` that were dropped, as others span them."""
+        used = np.append(self.flat.columns, self.variables.n_flat + self.transform.nonzero()[0])
+        return np.setdiff1d(self.reported_columns, used)
+
+    @cached_property
     def to_standard(self) -> np.ndarray:
         """Takes rows of `within` to ``[orthonormal flat columns, X, y]``, as `factor` has them."""
         k0, first = self.n_flat, self.variables.n_flat

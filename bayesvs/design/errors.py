@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesvs.data.groups import MANY_LEVELS, Grouping
 from bayesvs.data.variables import Variables
+from bayesvs.design.fixed_effects import effects_in_always
 from bayesvs.exceptions import DataError
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
@@ -35,12 +36,7 @@ class Errors:
 
     def nests(self, factor: Grouping) -> bool:
         """Whether each of the factor's levels lies within one cluster, either way."""
-        for clusters in self.clusters:
-            cluster_of = np.empty(factor.n_levels, dtype=clusters.codes.dtype)
-            cluster_of[factor.codes] = clusters.codes
-            if np.array_equal(cluster_of[factor.codes], clusters.codes):
-                return True
-        return False
+        return any(factor.determines(clusters.codes) for clusters in self.clusters)
 
     def take(self, rows: np.ndarray) -> "Errors":
         """The same assumption for some of the rows."""
@@ -65,9 +61,35 @@ class Errors:
 
 
 def treated_as_absorbed(variables: Variables, errors: Errors) -> tuple[str, ...]:
-    """The factors in `always` that these errors take as fixed effects, and give no sds for."""
+    """The terms of `always` that these errors take as fixed effects, and give no sds for."""
+    if not errors.is_robust:
+        return ()
+    return tuple(
+        name
+        for factor, names in effects_in_always(variables)
+        if factor.n_levels >= MANY_LEVELS or errors.nests(factor)
+        for name in names
+    )
+
+
+def small_effects(variables: Variables, fixed: tuple[str, ...]) -> tuple[str, ...]:
+    """The other factors of `always` that count as absorbed beside `fixed`, but keep their sds.
+
+    Two levels are a dummy regressor, unless they are the periods of a panel.
+    """
+    large = [factor for factor, names in effects_in_always(variables) if names[0] in fixed]
     return tuple(
         factor.name
         for factor in variables.always_factors
-        if errors.is_robust and (factor.n_levels >= MANY_LEVELS or errors.nests(factor))
+        if large and factor.name not in fixed
+        if factor.n_levels > 2 or any(map(factor.makes_panel_with, large))
     )
+
+
+def is_too_wide(n_columns: int, dof: float) -> bool:
+    """Whether a covariance on `dof` degrees of freedom is too rough to weigh a term by.
+
+    The columns that a model leaves out then outvote those on how large the errors are, so that
+    real effects pass for a larger error variance.
+    """
+    return n_columns >= max(dof, 4)

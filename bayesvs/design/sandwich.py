@@ -12,7 +12,7 @@ from scipy import linalg, special
 
 from bayesvs.data.groups import Grouping
 from bayesvs.design.design import Design
-from bayesvs.design.errors import Errors
+from bayesvs.design.errors import Errors, is_too_wide
 
 # A row or cluster with less than this of 1 - leverage left decides a coefficient alone.
 _FITTED_EXACTLY = 1e-10
@@ -104,6 +104,25 @@ def corrected(raw: Meat, directions: Sequence[np.ndarray], floor: float) -> np.n
     for basis, widening in zip(directions, widenings, strict=True):
         cov += widening * basis @ (basis.T @ floored @ basis) @ basis.T
     return cov
+
+
+def pooled_for_wide_terms(
+    raw: Meat, cov: np.ndarray, directions: Iterable[np.ndarray]
+) -> tuple[np.ndarray, float]:
+    """The covariance and its degrees of freedom, where candidates are too wide for the clusters.
+
+    G clusters show a term's variance in G directions at most, but they show its mean over all
+    directions well. That mean is the floor for the term, and earns two degrees of freedom for each
+    of its columns. The whole is then stretched, so that no 95% interval narrows.
+    """
+    wide = [basis for basis in directions if is_too_wide(basis.shape[1], raw.dof)]
+    for basis in wide:
+        mean = np.sum(basis * (raw.matrix @ basis)) / basis.shape[1]
+        values, vectors = np.linalg.eigh(basis.T @ cov @ basis)
+        axes = basis @ vectors
+        cov = cov + (axes * np.maximum(mean - values, 0)) @ axes.T
+    dof = raw.dof + 2 * sum(basis.shape[1] for basis in wide)
+    return cov * (special.stdtrit(raw.dof, 0.975) / special.stdtrit(dof, 0.975)) ** 2, dof
 
 
 def _newey_west(scores: Scores, lags: int) -> np.ndarray:

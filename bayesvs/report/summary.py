@@ -135,6 +135,11 @@ def _is_folded(term: list[_Column]) -> bool:
     return len(term) > _MOST_COLUMNS.get(term[0].role, math.inf)
 
 
+def _is_dropped(column: _Column) -> bool:
+    """Whether other columns span it, so that its 0 is no estimate."""
+    return column.mean == 0 and math.isnan(column.sd)
+
+
 def _rounded(value: float, decimals: int = 3) -> str:
     """For a figure that is as good as 0 when it is tiny, and may then be rounding error."""
     return fixed(round(value, decimals) + 0.0, decimals)
@@ -155,6 +160,8 @@ def _coefficient_table(terms: list[list[_Column]], alpha: float) -> TextTable:
     width = max(cells.NUMBER_WIDTH, (_MOST_WIDTH - longest - 29) // 3 - 1)
 
     def estimates(c: _Column) -> list[str]:
+        if _is_dropped(c):
+            return ["(dropped as dependent)"]
         return [*_estimates(c.mean, c.sd, c.ci_lower, c.ci_upper, width), _rounded(c.sign_prob)]
 
     rows = []

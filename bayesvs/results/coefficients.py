@@ -175,12 +175,20 @@ class Coefficients:
         return np.append(self.design.flat.columns, self.design.variables.n_flat + candidates)
 
     @cached_property
+    def _without_errors(self) -> np.ndarray:
+        """Fixed effects under robust errors, and a treatment's columns that others span."""
+        variables = self.design.variables
+        treated = variables.flat_terms[-1].columns if variables.treatment else ()
+        dropped = np.intersect1d(treated, self.design.dependent_columns)
+        return np.append(self.problem.columns_without_errors, dropped).astype(int)
+
+    @cached_property
     def mean_and_sd(self) -> np.ndarray:
         values = np.zeros((2, len(self.names)))
         for columns in _chunks(self.in_use, _COLUMNS_AT_ONCE):
             points = self.at_columns(columns)
             values[:, columns] = self.mean(points), np.sqrt(self.variance(points))
-        values[1, self.problem.columns_without_errors] = np.nan
+        values[1, self._without_errors] = np.nan
         return values
 
     def cov(self) -> np.ndarray:
@@ -190,7 +198,7 @@ class Coefficients:
         full = np.zeros((len(self.names), len(self.names)))
         full[np.ix_(self.in_use, self.in_use)] = (inner + inner.T) / 2
         np.fill_diagonal(full, self.mean_and_sd[1] ** 2)
-        unknown = self.problem.columns_without_errors
+        unknown = self._without_errors
         full[unknown] = full[:, unknown] = np.nan
         return full
 
@@ -215,7 +223,7 @@ class Coefficients:
         """Each coefficient's equal-tailed interval, spike included, and P(positive | not zero)."""
         check_alpha(alpha)
         values = np.tile([[0.0], [0.0], [np.nan]], len(self.names))
-        values[:, self.problem.columns_without_errors] = np.nan
+        values[:, self._without_errors] = np.nan
         for columns in self._slab_chunks():
             moments = self.mean_and_sd[:, columns]
             values[:, columns] = self._with_spike(self.at_columns(columns), moments, alpha)[:3]

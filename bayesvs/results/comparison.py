@@ -153,7 +153,11 @@ class PriorPath:
         )
 
     def __repr__(self) -> str:
-        return f"<PriorPath over {len(self.entropy)} values; see .inclusion_probs and .plot()>"
+        lack = "; cv_error needs a linear model with independent errors and no instruments"
+        return (
+            f"<PriorPath over {len(self.entropy)} values; see .inclusion_probs and .plot()"
+            f"{lack if self.cv_error.isna().all() else ''}>"
+        )
 
     def plot(self, ax: Any = None) -> "Figure":
         """The four quantities against the value.

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bayesvs.data.columns import is_zero_or_one
+from bayesvs.data.groups import MANY_LEVELS
 from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
+from bayesvs.design.errors import is_too_wide
 from bayesvs.exceptions import quoted
 from bayesvs.linear.least_squares import residual_sums
 from bayesvs.linear.robust.diagnostics import diagnose
@@ -22,7 +24,6 @@ from bayesvs.results.effects import treatment_effect
 from bayesvs.results.selected import model_table
 from bayesvs.results.solution import Solution
 from bayesvs.search.counting import describe_count
-from bayesvs.search.problem import Problem
 
 _METHODS = {
     "enumerate": "exact, enumeration",
@@ -106,13 +107,27 @@ def fit_content(fit: Solution, alpha: float) -> FitContent:
             "Prior": describe_prior(fit.prior),
             "Model prior": describe_model_prior(fit),
         },
-        coefficients=coefficient_table(fit, alpha),
+        coefficients=_with_dropped_marked(coefficient_table(fit, alpha), fit.design),
         alpha=alpha,
         effect=effect,
         selected=pd.DataFrame(selected, list(chosen)),
         top=pd.DataFrame({name: values[len(chosen) :] for name, values in table.items()}),
-        notes=(*skips, *objections, *gaps, *weak_evidence(fit.problem), *_notes(fit)),
+        notes=(
+            *skips,
+            *_ignored_groups(fit),
+            *objections,
+            *gaps,
+            *weak_evidence(fit),
+            *_notes(fit),
+        ),
     )
+
+
+def _with_dropped_marked(table: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """A column that others span has a coefficient of 0, which must not be read as an estimate."""
+    names = [design.variables.column_names[column] for column in design.dependent_columns]
+    table.loc[names, "sd"] = np.nan
+    return table
 
 
 def describe_prior(prior: object) -> str:
@@ -185,6 +200,20 @@ def _assumptions(fit: Solution) -> dict[str, str]:
     return facts | {"Errors": errors.describe(fit.design.n_rows)}
 
 
+def _ignored_groups(fit: Solution) -> Iterator[str]:
+    """Under independent errors, factors whose levels may well be clusters."""
+    variables = fit.design.variables
+    if fit.problem.errors.is_robust:
+        return
+    factors = *variables.always_factors, *variables.candidate_factors
+    if many := [factor.name for factor in factors if factor.n_levels >= MANY_LEVELS]:
+        absorb = "" if variables.family else "put it in absorb, which clusters by default, or "
+        yield (
+            f"The errors are taken as independent within the many levels of {quoted(many)}. If "
+            f"one of these groups the rows, as a panel's units do, {absorb}pass it as cluster=."
+        )
+
+
 def _diagnostics(fit: Solution) -> tuple[dict[str, str], list[str]]:
     """Under independent errors: the full model's tests of that, and a note if they object."""
     design, problem = fit.design, fit.problem
@@ -220,12 +249,14 @@ def _effect(fit: Solution, alpha: float) -> tuple[pd.DataFrame | None, list[str]
             # The classical standard error is the Student-t's scale, not its sd.
             frame["sd"] /= np.sqrt(full.mixture.inflation[0])
     average = frames["Model average"]
+    dropped = fit.coefficients.names[fit.design.dependent_columns]
     rows = {
         f"{name}: {label}": frame.loc[name]
         for name in average.index
         for label, frame in frames.items()
+        if name not in dropped
     }
-    return pd.DataFrame(rows).T, [
+    return pd.DataFrame(rows).T if rows else None, [
         f"Some cells of its interactions are empty, so the effect of {name!r} is averaged over "
         f"the {share:.0%} of rows that can show it."
         for name, share in average.attrs["shares"].items()
@@ -246,9 +277,16 @@ def _full_models(fit: Solution) -> dict[str, Coefficients | None]:
     }
 
 
-def weak_evidence(problem: Problem) -> Iterator[str]:
-    """Where the treatment's interval rests on too little: for a warning, and for the summary."""
-    treatment = problem.design.variables.treatment
+def weak_evidence(fit: Solution) -> Iterator[str]:
+    """Where an interval or a probability rests on too little: for a warning and the summary."""
+    problem, treatment = fit.problem, fit.design.variables.treatment
+    if wide := _unjudged_terms(fit):
+        yield (
+            f"The probability of {quoted(wide)} cannot be trusted: errors that are "
+            f"{problem.errors.describe(fit.design.n_rows)} tell too little about "
+            f"{max(wide.values()):,} columns at once. It can be near 0 though the effects are "
+            "real, and distort the other probabilities. Put such a term in absorb or always."
+        )
     if (f := problem.first_stage_f) is not None and f < 10:
         yield (
             f"The instruments are weak: the first-stage F is {f:.3g}, below 10. The estimate for "
@@ -259,6 +297,19 @@ def weak_evidence(problem: Problem) -> Iterator[str]:
             f"The effect of {treatment!r} rests on about {count:.1f} clusters, too few to estimate "
             "its error well. Its interval has been widened for that."
         )
+
+
+def _unjudged_terms(fit: Solution) -> dict[str, int]:
+    """The widths of the candidates that the clusters, or a long-run covariance, cannot judge."""
+    design, errors = fit.design, fit.problem.errors
+    if errors.cov_type not in ("cluster", "HAC"):
+        return {}
+    in_use = fit.problem.regression.dof - design.rank
+    unpooled = min((way.n_levels - 1 for way in errors.clusters), default=in_use)
+    # The evidence fades before a term is too wide, and pooling does not bring it all back.
+    limits = np.where(fit.posterior.inclusion > 0.95, in_use, 0.75 * unpooled)
+    terms = zip(design.terms, design.widths.tolist(), limits, strict=True)
+    return {term: width for term, width, limit in terms if is_too_wide(width, limit)}
 
 
 def _notes(fit: Solution) -> list[str]:

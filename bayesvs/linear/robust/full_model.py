@@ -1,6 +1,7 @@
 """The robust covariance of the full model's fit, which is by least squares or 2SLS."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -8,9 +9,16 @@ from scipy import linalg
 from bayesvs.data.groups import Grouping
 from bayesvs.design.absorbing import rank_of
 from bayesvs.design.design import Design
-from bayesvs.design.errors import Errors, treated_as_absorbed
+from bayesvs.design.errors import Errors, small_effects, treated_as_absorbed
 from bayesvs.design.fixed_effects import absorbing_always
-from bayesvs.design.sandwich import Meat, Scores, corrected, meat, term_directions
+from bayesvs.design.sandwich import (
+    Meat,
+    Scores,
+    corrected,
+    meat,
+    pooled_for_wide_terms,
+    term_directions,
+)
 from bayesvs.linear.robust.full_fit import FullFit, least_squares, two_stage
 
 
@@ -47,29 +55,66 @@ class FullModel:
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        self._by_effects: dict[tuple[str, ...], _GivenEffects] = {}
+        self._by_effects: dict[tuple, _GivenEffects] = {}
 
     def estimate(self, errors: Errors) -> RobustEstimate:
-        return self._under(errors).estimate(errors)
+        fixed, small = self._effects(errors)
+        estimate = self._given(fixed + small).estimate(errors)
+        if not small:
+            return estimate
+        return _with_small_effects(estimate, self._given(fixed, small).estimate(errors))
 
-    def meats_by(self, factors: tuple[Grouping, ...]) -> list[np.ndarray]:
-        """The raw covariance when clustered by each factor in turn, all in one basis."""
-        given = self._under(Errors("cluster", factors))
-        return [given.meat(Errors("cluster", (factor,))).matrix for factor in factors]
+    def traces_by(self, factors: tuple[Grouping, ...], terms: Collection[str]) -> np.ndarray:
+        """The raw covariance's trace along some terms, when clustered by each factor in turn."""
+        fixed, small = self._effects(Errors("cluster", factors))
+        given = self._given(fixed + small)
+        own = [basis for name, basis in given.directions.items() if name in terms]
+        basis = np.linalg.qr(np.hstack(own or [*given.directions.values()]))[0]
+        meats = (given.meat(Errors("cluster", (factor,))).matrix for factor in factors)
+        return np.array([np.trace(basis.T @ meat @ basis) for meat in meats])
 
-    def _under(self, errors: Errors) -> "_GivenEffects":
+    def _effects(self, errors: Errors) -> tuple[tuple[str, ...], tuple[str, ...]]:
         fixed = treated_as_absorbed(self.design.variables, errors)
-        if fixed not in self._by_effects:
-            self._by_effects[fixed] = _GivenEffects(self.design, fixed)
-        return self._by_effects[fixed]
+        return fixed, small_effects(self.design.variables, fixed)
+
+    def _given(self, fixed: tuple[str, ...], first: tuple[str, ...] = ()) -> "_GivenEffects":
+        if (key := (frozenset(fixed), first)) not in self._by_effects:
+            self._by_effects[key] = _GivenEffects(self.design, fixed, first)
+        return self._by_effects[key]
+
+
+def _with_small_effects(absorbed: RobustEstimate, whole: RobustEstimate) -> RobustEstimate:
+    """The estimate with small factors `absorbed`, and their own errors from one that holds them.
+
+    They come first in the basis of the `whole`. The rest of its covariance is stretched to be that
+    of the other, which keeps their variances and leaves the matrix positive definite.
+    """
+    rest = slice(len(whole.cov) - len(absorbed.cov), None)
+    rotation = np.linalg.solve(absorbed.fit.factor.T, whole.fit.factor[rest, rest].T).T
+    wanted = rotation @ absorbed.cov @ rotation.T
+    stretch = np.eye(len(whole.cov))
+    stretch[rest, rest] = _power(wanted, 0.5) @ _power(whole.cov[rest, rest], -0.5)
+    cov = stretch @ whole.cov @ stretch.T
+    return replace(absorbed, fit=whole.fit, cov=cov, directions=whole.directions)
+
+
+def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * values**exponent) @ vectors.T
 
 
 class _GivenEffects:
-    """The full fit and its scores, with the `always` factors in `fixed` treated as absorbed."""
+    """The full fit and its scores, with the `always` factors in `fixed` treated as absorbed.
 
-    def __init__(self, design: Design, fixed: tuple[str, ...]) -> None:
+    What the factors `first` add to those comes first in its basis.
+    """
+
+    def __init__(self, design: Design, fixed: tuple[str, ...], first: tuple[str, ...]) -> None:
         variables = design.variables
         self.design, joined = design, _beside_fixed_effects(design, fixed)
+        if first:
+            rest = _beside_fixed_effects(design, fixed + first)
+            joined = np.hstack([joined @ linalg.null_space(rest.T @ joined), rest])
         self.fit = least_squares(design, joined)
         if variables.instruments is not None:
             self.fit = two_stage(design, self.fit)
@@ -103,11 +148,15 @@ class _GivenEffects:
             rows = self.n_rows + repeats - width
             raw = self.meat(errors)
             raw = raw._replace(matrix=raw.matrix * rows / (self.residual_dof + rank_of(nested)))
+        cov, dof = corrected(raw, [*self.directions.values()], variance), raw.dof
+        if errors.cov_type == "cluster":
+            own = (self.directions[term] for term in self.design.terms if term in self.directions)
+            cov, dof = pooled_for_wide_terms(raw, cov, own)
         n_flat = self.fit.n_joined + bool(self.factors)
         return RobustEstimate(
             fit=self.fit,
-            cov=corrected(raw, [*self.directions.values()], variance),
-            dof=raw.dof,
+            cov=cov,
+            dof=dof,
             variance=variance,
             nobs=int(self.design.dof) + n_flat,
             n_flat=n_flat,

@@ -117,8 +117,8 @@ def test_the_jackknife_is_that_of_refitting_without_each_cluster(size):
     x = rng.normal(size=(6000, 3))
     y, groups = x[:, 0] * rng.normal(size=6000), rng.permutation(6000) // size
     model = BayesVarSel(y, x, cluster=groups, intercept=False)
-    full = FullModel(model.design)
-    [meat] = full.meats_by(model.design.variables.clusters)
+    errors = Errors("cluster", model.design.variables.clusters)
+    meat = FullModel(model.design)._given(()).meat(errors).matrix
     gram, along = x.T @ x, x.T @ y
     moves = [
         np.linalg.solve(gram - own.T @ own, along - own.T @ y[groups == g])
