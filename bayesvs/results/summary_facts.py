@@ -249,12 +249,10 @@ def _effect(fit: Solution, alpha: float) -> tuple[pd.DataFrame | None, list[str]
             # The classical standard error is the Student-t's scale, not its sd.
             frame["sd"] /= np.sqrt(full.mixture.inflation[0])
     average = frames["Model average"]
-    dropped = fit.coefficients.names[fit.design.dependent_columns]
+    # A column that was dropped as dependent has no effect to show.
+    shown = average.index[average["mean"].notna() & (average["sd"] != 0)]
     rows = {
-        f"{name}: {label}": frame.loc[name]
-        for name in average.index
-        for label, frame in frames.items()
-        if name not in dropped
+        f"{name}: {label}": frame.loc[name] for name in shown for label, frame in frames.items()
     }
     return pd.DataFrame(rows).T if rows else None, [
         f"Some cells of its interactions are empty, so the effect of {name!r} is averaged over "

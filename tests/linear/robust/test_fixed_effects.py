@@ -91,7 +91,8 @@ def test_a_dropped_column_is_not_shown_as_an_estimate():
     text = text_of(results)
     assert "C(cell)[T.2] (dropped as dependent)" in text
     assert "dose 0.000 0.000 (dropped as dependent)" in text
-    assert "C(cell)[T.2]: Model average" not in text
+    assert "[T.1]: Model average" in text
+    assert "[T.2]: Model average" not in text
     assert results.conf_int().loc["C(cell)[T.2]"].isna().all()
 
 
