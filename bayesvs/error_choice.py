@@ -169,7 +169,7 @@ def _is_by_level(columns: np.ndarray, factor: Grouping) -> bool:
     """Whether a term may fit levels one by one, as unit trends do, and leave them no scores."""
     if columns.shape[1] >= max(factor.n_levels - 1, _FEWEST_CLUSTERS - 1):
         return True
-    # A sample of the rows nearly always settle it.
+    # A sample of the rows nearly always settles it.
     return all(
         len(np.unique(factor.codes[rows][column[rows] != 0])) <= 1
         for rows in (slice(None, None, 101), slice(None))

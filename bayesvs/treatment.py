@@ -13,7 +13,12 @@ import pandas as pd
 from bayesvs.data.sources import Sources, treatment_key
 from bayesvs.data.variables import Variables
 from bayesvs.design.design import Design
-from bayesvs.design.first_step import on_controls, treatment_columns, treatment_on_controls
+from bayesvs.design.first_step import (
+    on_controls,
+    terms_across_rows,
+    treatment_columns,
+    treatment_on_controls,
+)
 from bayesvs.design.regression import Regression
 from bayesvs.design.standardize import design_of
 from bayesvs.exceptions import DataError
@@ -84,4 +89,5 @@ def _terms_with_treatment(variables: Variables) -> set[str]:
     sources = [s for s in Sources(variables).described.values() if variables.treatment in s.terms]
     if sources and not any(s.has_steps and s.name != variables.treatment for s in sources):
         found |= set.intersection(*(set(source.terms) for source in sources))
+        found |= terms_across_rows(variables)
     return found

@@ -83,6 +83,9 @@ class LinearProblem(MarginalProblem):
             design.refuse_exact_fit(bits.terms_in(posterior.top_models[0]))
         return posterior
 
+    def exact_probabilities(self, workers: Workers) -> Posterior:
+        return enumerate_models(self.evidence, self.space, self.count[0], workers, moments=False)
+
     def _require_enumerable(self) -> None:
         count, is_exact = self.count
         if count > MAX_ENUMERATED:

@@ -106,7 +106,9 @@ def treatment_effect(coefficients: Coefficients, alpha: float = 0.05) -> pd.Data
         c if identification.knows(c) else c.blocked(identification.reason(c.name))
         for c in counterfactual.treatment_changes()
     )
-    return Effects(coefficients, counterfactual, changes).frame(alpha)
+    frame = Effects(coefficients, counterfactual, changes).frame(alpha)
+    frame.loc[frame["sd"] == 0] = np.nan  # A column that was dropped as dependent has no effect.
+    return frame
 
 
 def _average_row(coefficients: Coefficients, shares: np.ndarray) -> LinearFunctions:

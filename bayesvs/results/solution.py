@@ -195,7 +195,7 @@ class Solution:
         problem = self.problem.reweighted(weights._replace(by_term=by_term))
         if not problem.count[0]:
             return np.nan, np.full(len(by_term), np.nan)
-        posterior = problem.solve("enumerate", Stopping(), self.workers)
+        posterior = problem.exact_probabilities(self.workers)
         return posterior.log_evidence - self.posterior.log_evidence, posterior.inclusion
 
     def top(self, n: int) -> np.ndarray:

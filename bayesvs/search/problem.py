@@ -136,6 +136,10 @@ class Problem(ABC):
         An exact engine also lists the `n_top` best models, or finds the `joint` probabilities.
         """
 
+    def exact_probabilities(self, workers: Workers) -> Posterior:
+        """An enumeration that need not say anything of the coefficients."""
+        return self.solve("enumerate", Stopping(), workers)
+
     @abstractmethod
     def log_probs(self, posterior: Posterior, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The models' log posterior probabilities, and their log evidence up to a constant."""

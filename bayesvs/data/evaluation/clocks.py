@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesvs.data.columns import as_numbers
 from bayesvs.data.table import Table
-from bayesvs.exceptions import DataError
+from bayesvs.exceptions import DataError, DataWarning, warn
 from bayesvs.formula.syntax import as_typed, unquote
 
 # Columns that date the rows whatever they hold, and those that may divide a year.
@@ -112,7 +112,7 @@ def _are_written_days(numbers: np.ndarray) -> bool:
 def check_rows_are_periods(
     table: Table, rows: np.ndarray, unit: np.ndarray, has_units: bool
 ) -> None:
-    """Without time= a lag is the unit's row before, so refuse data that show this to be wrong."""
+    """Without time= a lag is the unit's row before, which the data may show to be wrong."""
     levels = {str(name).lower() for name in table.index.names}
     if table.index.nlevels > 1 and not has_units and not levels & _SEASONS:
         raise DataError(
@@ -122,18 +122,17 @@ def check_rows_are_periods(
     if (clock := next(_clocks(table, rows, unit, has_units), None)) is None:
         return
     steps = _steps(clock.times, unit)
-    if (steps < 0).any() or ((steps == 0).any() and not clock.may_repeat):
-        fault = "does not rise from row to row"
-    elif (steps > 1.5).any():
-        fault = "has gaps"
-    else:
-        return
-    units = "" if has_units else ", and by= if the data are a panel"
+    name, units = unquote(clock.typed), "" if has_units else ", and by= if the data are a panel"
     shift = "x.groupby(firm).shift(1)" if has_units else "x.shift(1)"
-    raise DataError(
-        f"{unquote(clock.typed)!r} {fault}, so the row before is not always the period before. "
-        f"Pass time={clock.typed}{units}; or write {shift} for the row before"
-    )
+    mend = f"Pass time={clock.typed}{units}; or write {shift} for the row before"
+    if (steps < 0).any() or ((steps == 0).any() and not clock.may_repeat):
+        raise DataError(
+            f"{name!r} does not rise from row to row, so the row before is not the period before. "
+            f"{mend}"
+        )
+    # The row before may well be meant, as it is over a holiday.
+    if gaps := int((steps > 1.5).sum()):
+        warn(f"A lag without time= reaches over {gaps:,} gaps in {name!r}. {mend}.", DataWarning)
 
 
 class _Clock(NamedTuple):

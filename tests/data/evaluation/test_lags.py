@@ -162,11 +162,12 @@ def untimed(panel, name, times):
 @pytest.mark.parametrize("name", ["year", "time", "fyear", "t", "survey_wave", "date", "level"])
 @pytest.mark.parametrize("calendar", ["every fifth year", "month ends", "quarters as periods"])
 def test_without_time_no_gap_or_disorder_is_passed_over(panel, name, calendar):
-    ordered = panel.sort_values("t")
-    for frame, fault in (ordered, "has gaps"), (panel, "does not rise"):
-        frame = untimed(frame, name, CALENDARS[calendar][frame.t.to_numpy()])
-        with pytest.raises(DataError, match=f"{fault}.*time="):
-            values("lag(x, by=firm)", frame)
+    frame = untimed(panel, name, CALENDARS[calendar][panel.t.to_numpy()])
+    with pytest.raises(DataError, match=r"does not rise.*time="):
+        values("lag(x, by=firm)", frame)
+    ordered = frame.iloc[np.argsort(panel.t.to_numpy())]
+    with pytest.warns(DataWarning, match=r"reaches over \d+ gaps.*time="):
+        assert_array_equal(values("lag(x, by=firm)", ordered), ordered.groupby("firm").x.shift())
     whole = untimed(panel, name, CALENDARS[calendar][panel.groupby("firm").cumcount().to_numpy()])
     assert_array_equal(values("lag(x, by=firm)", whole), panel.groupby("firm").x.shift())
 
@@ -174,7 +175,7 @@ def test_without_time_no_gap_or_disorder_is_passed_over(panel, name, calendar):
 def test_years_and_their_months_show_a_gap_together():
     frame = pd.DataFrame({"year": np.arange(30) // 12, "month": np.arange(30) % 12, "x": 1.0})
     values("lag(x)", frame)
-    with pytest.raises(DataError, match=r"has gaps.*time=12\*year\+month"):
+    with pytest.warns(DataWarning, match=r"gaps.*time=12\*year\+month"):
         values("lag(x)", frame.drop(7))
 
 

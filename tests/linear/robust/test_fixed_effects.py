@@ -91,9 +91,11 @@ def test_a_dropped_column_is_not_shown_as_an_estimate():
     text = text_of(results)
     assert "C(cell)[T.2] (dropped as dependent)" in text
     assert "dose 0.000 0.000 (dropped as dependent)" in text
-    assert "[T.1]: Model average" in text
-    assert "[T.2]: Model average" not in text
+    # The units' effects hold the gap between the treated and the rest, and so both levels' effects.
+    assert "Model average" not in text
+    assert "is not identified" in text
     assert results.conf_int().loc["C(cell)[T.2]"].isna().all()
+    assert results.treatment_effect.isna().all(axis=None)
 
 
 def test_rounding_to_single_precision_is_no_variation():

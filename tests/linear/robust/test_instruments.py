@@ -143,3 +143,4 @@ def test_terms_that_hold_the_treatment_through_other_rows():
     right = " + ".join([*held, "lag(d, 2, judge, time)", "diff(x, 1, judge, time)"])
     model = BayesVarSel.from_formula(f"y ~ {right}", courts(), treatment="d")
     assert terms_across_rows(model.design.variables) == set(held)
+    assert (model.fit().treatment_probs[held] == 0).all()
