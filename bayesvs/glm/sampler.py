@@ -36,7 +36,7 @@ def sample_by_pools(target: Target, stopping: Stopping) -> Posterior:
         firsts, which = bits.distinct(models)
         return Sample.of(models[firsts], np.bincount(which).astype(float))
 
-    surrogate, peaks = calibrated_surrogate(target, draw)
+    surrogate, peaks = calibrated_surrogate(target, draw, checked=True)
     sampler = PoolSampler(target, surrogate, peaks, rng)
     trial = replace(stopping, max_sweeps=min(stopping.max_sweeps or _TRIAL, _TRIAL))
     draws = run_chains(sampler, trial, target.workers)

@@ -25,7 +25,11 @@ def mroz():
 
 
 # Seed 6 has a second peak that the surrogate underrates 100,000-fold, and 57 is wholly separated.
-@pytest.mark.parametrize("seed, width", [(6, 13), (57, 12), (1, 11), (8, 11), (19, 11)])
+# In 976 a strong dummy has a duplicate, and in 746 the first mending of the surrogate goes astray.
+@pytest.mark.parametrize(
+    "seed, width", [(6, 13), (57, 12), (1, 11), (8, 11), (19, 11), (976, 13), (746, 13)]
+)
+@pytest.mark.filterwarnings("ignore:Linearly dependent")
 def test_awkward_problems(awkward, seed, width):
     model, prior = awkward(seed, width), priors.HyperG()
     exact = model.fit(prior, method="enumerate", n_jobs=1).inclusion_probs
