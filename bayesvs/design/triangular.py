@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 _FACTORS_AT_ONCE = 8
+_PANEL = 32  # columns that LAPACK reduces at a time
 
 
 def triangular(matrix: np.ndarray) -> np.ndarray:
@@ -31,8 +32,10 @@ def merged_factor(blocks: Iterable[np.ndarray]) -> np.ndarray:
 
 def _in_place(block: np.ndarray) -> np.ndarray:
     """`triangular` for a column-major block, which it spoils. Copies would take half the time."""
-    factor = linalg.qr(block, overwrite_a=True, mode="raw", check_finite=False)[1]
-    return _with_positive_diagonal(factor)
+    # The usual routine wakes BLAS's threads for a few hundred rows, which costs more than it saves.
+    height = min(block.shape)
+    packed = linalg.lapack.dgeqrt(min(height, _PANEL), block, overwrite_a=True)[0]
+    return _with_positive_diagonal(np.triu(packed[:height]))
 
 
 def _with_positive_diagonal(factor: Any) -> np.ndarray:

@@ -7,6 +7,7 @@ by their covariance. Undoing that is exact for independent terms, and otherwise 
 """
 
 import numpy as np
+from scipy import sparse
 
 from bayesvs.linear.collapsed.sweep_kernel import DRIFT, PROBABILITY, SQUARED_DRIFT
 
@@ -24,9 +25,11 @@ def controlled(means: np.ndarray, models: np.ndarray, length: int) -> np.ndarray
     terms = terms[squares[terms] * len(means) * length > _MIN_SQUARED_DRIFT]
 
     held = models[:: 1 + len(models) // _MAX_DRAWS, terms >> 6] >> (terms & 63) & 1
-    held, drifts = held - held.mean(axis=0), means[:, DRIFT, terms]
+    # A dense product would wake BLAS's threads, which then spin beside the chains.
+    pairs = (sparse.csr_array(held.T) @ held) / len(held)
+    cov, drifts = pairs - np.outer(pairs.diagonal(), pairs.diagonal()), means[:, DRIFT, terms]
     # The probabilities hold each term's own drift once already.
-    corrections = drifts / squares[terms] @ (held.T @ held) / len(held) - drifts
+    corrections = drifts / squares[terms] @ cov - drifts
     # Swaps and jumps do mixing that drifts know nothing of, so take only the share that helps.
     spread = corrections - corrections.mean(axis=0)
     shares = -np.sum(spread * probs[:, terms], axis=0) / (np.sum(spread**2, axis=0) + 1e-300)
