@@ -1,7 +1,6 @@
 """The samplers: accuracy, honesty of the reported error, and speed beside BMS and spikeslab."""
 
 import os
-import time
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +11,12 @@ from bayesvs import BayesVarSel, datasets, priors, simulation
 from benchmarks.measure import exact_large, in_fresh_python, in_r, report, simulated, timed
 
 # A few runs make most of the squared error, so its estimate needs many. BMS's cost too much.
-SEEDS, BMS_SEEDS = range(48), 16
+SEEDS, BMS_SEEDS = range(48), 24
 # BMS's burn-in is not charged to it.
 BMS_BURN, BMS_DRAWS = 3000, 40_000
 BMS = """
+# bms() would seed itself again, from the time of day.
+environment(bms) <- list2env(list(set.seed=function(...) NULL), parent=environment(bms))
 for (seed in 1:{seeds}) {{
   set.seed(seed)
   time <- system.time(fit <- bms(d, g={g}, mprior="{mprior}", burn={burn}, iter={draws},
@@ -85,9 +86,9 @@ def accuracy(g, mprior):
     model = BayesVarSel.from_formula("y ~ .", growth)
     fit = partial(model.fit, priors.GPrior(g), MODEL_PRIORS[mprior], n_jobs=1)
     fit(mcse=0.1)
-    start = time.process_time()
-    fits = [fit(rng=seed) for seed in SEEDS]
-    each = (time.process_time() - start) / len(SEEDS)
+    # By the clock, since processor time would count BLAS's idle threads, which spin.
+    elapsed, fits = timed(lambda: [fit(rng=seed) for seed in SEEDS])
+    each = elapsed / len(SEEDS)
     probs = np.array([results.inclusion_probs for results in fits])
     report(f"fls, g = {g}, {MODEL_PRIORS[mprior]}, a fit on one thread", each, "s")
     if mprior == "uniform":
