@@ -79,10 +79,10 @@ def _step(
     """Better ends, in the mixture's own sds from its own mean, and how far off they may be."""
     count = ends.shape[1]
     blocks = aligned(-(-count // _BLOCK), len(inputs), _BLOCK)
-    sums = np.zeros((len(blocks), 8, _BLOCK), np.float32)
+    sums = np.zeros((len(blocks), 10, _BLOCK), np.float32)
     blocks[:], sums[:, :2] = _in_blocks(inputs), _in_blocks(ends)
     _add_components(*forms, blocks, aligned(2, _BLOCK), sums.reshape(len(blocks), -1))
-    sums = sums.transpose(1, 0, 2).reshape(8, -1)[2:, :count].astype(float)
+    sums = sums.transpose(1, 0, 2).reshape(10, -1)[2:8, :count].astype(float)
 
     found, mean, sd = special.ndtri(0.5 + sums[:2]), sums[4], np.sqrt(sums[5] - sums[4] ** 2)
     slope = sums[2:4] * np.sqrt(2 * np.pi) * np.exp(found**2 / 2)
@@ -141,7 +141,7 @@ def _add_components(
     """Sum the cdf less one half and the density at both ends, and the first two moments.
 
     A block's rows are its points' slopes, then their base and their leverage. Its `sums` start
-    with the two ends.
+    with the two ends, and end with two rows of scratch.
     Columns may be nearly collinear, so the projection keeps double precision.
     """
     base = blocks.shape[1] - 2
@@ -171,9 +171,12 @@ def _add_components(
                     store(work, 1, lane + WIDTH, right)
             weight, inflation = np.float32(constants[j, 0]), np.float32(constants[j, 2])
             scale, terms = constants[j, 1], series[j]
+            # With no doubles in it, the next loop gets twice the lanes.
+            for i in range(_BLOCK):
+                total[i + 8 * _BLOCK], total[i + 9 * _BLOCK] = work[0, i], work[1, i] * scale
             # Places at fixed distances let the compiler see that the sums do not overlap.
             for i in range(_BLOCK):
-                centre, square = np.float32(work[0, i]), np.float32(work[1, i] * scale)
+                centre, square = total[i + 8 * _BLOCK], total[i + 9 * _BLOCK]
                 low, low_pdf = _cdf_and_pdf(total[i] - centre, square, terms)
                 high, high_pdf = _cdf_and_pdf(total[i + _BLOCK] - centre, square, terms)
                 total[i + 2 * _BLOCK] += low
