@@ -31,6 +31,7 @@ class SweptFit:
     _blocks: list[np.ndarray]
     _along_y: np.ndarray
     _refitted_share: float
+    _largest_cancelled: float
 
     def __init__(self, design: Regression, terms: np.ndarray) -> None:
         self.design = design
@@ -84,14 +85,16 @@ class SweptFit:
         step = self._earlier_column(column) - (steps[:, column] / pivots) @ steps
         group, cell = self._diagonal_cell(column)
         pivot = self._blocks[group][cell]
-        if not _TRUSTED < sign * pivot < 1 / _TRUSTED:
+        # Taking out a column that others nearly span left errors that a small pivot would magnify.
+        least = _TRUSTED * (self._largest_cancelled if sign > 0 else 1.0)
+        if not least < sign * pivot < 1 / _TRUSTED:
             return False
         if self.share - self._along_y[column] ** 2 / pivot < _TRUSTED * self._refitted_share:
             return False
         # With this entry, the change of rank one also rescales the column's own row.
         step[column], step[-1] = pivot + sign, self._along_y[column]
         self._steps[self._taken], self._pivots[self._taken] = step, pivot
-        self._taken += 1
+        self._taken, self._largest_cancelled = self._taken + 1, max(self._largest_cancelled, -pivot)
         self._along_y = self._along_y - step * (step[-1] / pivot)
         for (_, columns), blocks in zip(self._groups, self._blocks, strict=True):
             blocks -= step[columns, None] * (step[columns] / pivot)[:, None]
@@ -153,5 +156,5 @@ class SweptFit:
             _PENDING_STEPS if self._earlier is not None else max(_PENDING_STEPS, len(factor) // 4)
         )
         self._steps, self._pivots = np.empty((room, factor.shape[1])), np.empty(room)
-        self._taken, self._refitted_share = 0, self.share
+        self._taken, self._refitted_share, self._largest_cancelled = 0, self.share, 1.0
         return bool(np.all(pivots >= design.tolerance[held]))
