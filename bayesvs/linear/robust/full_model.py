@@ -112,8 +112,7 @@ class _GivenEffects:
     def __init__(self, design: Design, fixed: tuple[str, ...], first: tuple[str, ...]) -> None:
         variables = design.variables
         self.design, joined = design, _beside_fixed_effects(design, fixed)
-        if first:
-            rest = _beside_fixed_effects(design, fixed + first)
+        if first and (rest := _beside_fixed_effects(design, fixed + first)).size:
             joined = np.hstack([joined @ linalg.null_space(rest.T @ joined), rest])
         self.fit = least_squares(design, joined)
         if variables.instruments is not None:
